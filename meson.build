@@ -1,5 +1,5 @@
 project('rdmadev', 'cpp',
-        version: '0.1.0',
+        version: '1.0.0',
         license: 'BSD-3-Clause',
         meson_version: '>= 1.0',
         # Most of a file's compile time goes to the standard headers, so each target is one translation unit.
@@ -7,8 +7,10 @@ project('rdmadev', 'cpp',
                           'pkgconfig.relocatable=true'])
 
 compiler = meson.get_compiler('cpp')
+checking_argument = '-DRDMADEV_CHECKING=@0@'.format(get_option('checking').to_int())
 add_project_arguments('-Wshadow', '-Wconversion', '-Wno-sign-conversion', '-Wno-missing-field-initializers',
                       '-DRDMADEV_VERSION="@0@"'.format(meson.project_version()),
+                      checking_argument,
                       language: 'cpp')
 
 threads = dependency('threads')
@@ -23,7 +25,6 @@ subdir('lib')
 subdir('drivers')
 
 private_includes = include_directories('lib', 'drivers')
-private_arguments = ['-DRDMADEV_CHECKING=@0@'.format(get_option('checking').to_int())]
 objects = []
 # A subproject would take these from its parent.
 unity = meson.is_subproject() ? ['unity=on', 'unity_size=64'] : []
@@ -32,7 +33,6 @@ foreach part, sources : library_parts
     objects += static_library('part_' + part, sources,
                               include_directories: [public_includes, private_includes],
                               dependencies: library_dependencies,
-                              cpp_args: private_arguments,
                               gnu_symbol_visibility: 'inlineshidden', override_options: unity)
     parts += {part: objects[-1]}
 endforeach
@@ -49,7 +49,7 @@ rdmadev_support = declare_dependency(link_with: parts['support'], include_direct
 
 # For tests of what the library does not export.
 rdmadev_internals = declare_dependency(link_with: objects, include_directories: [public_includes, private_includes],
-                                       compile_args: private_arguments, dependencies: library_dependencies)
+                                       dependencies: library_dependencies)
 
 # So that an installed program finds the library under any prefix.
 installed_library_path = '$ORIGIN'

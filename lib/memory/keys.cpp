@@ -144,7 +144,7 @@ MemoryKeys register_pool(const Domain& domain, rte_mempool* pool, Access access)
         }
     } catch (const Error& error) {
         throw Error(error.code(),
-                    fmt::format("cannot register piece {} of {} of mempool '{}': {}", keys.region_count() + 1,
+                    fmt::format("cannot register piece {} of {} of mempool '{}': {}", keys.ranges_.size() + 1,
                                 pieces.size(), pool->name, error.cause()),
                     error.remedy());
     }

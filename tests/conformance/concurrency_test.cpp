@@ -257,7 +257,7 @@ TEST_F(AnotherThread, ReadsCountersAndRegistersMemoryWhileTheOwnerRuns) {
 }
 
 TEST_F(AnotherThread, IsCaughtUsingACqUntilItIsDisowned) {
-    if (!checking_build()) {
+    if (RDMADEV_CHECKING == 0) {
         GTEST_SKIP() << "only a checking build knows the owner";
     }
     pair();

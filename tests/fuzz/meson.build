@@ -45,7 +45,7 @@ if clang.found()
     packages += 'mlx5' in library_parts ? ['libmlx5'] : []
     sanitize = ['-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all']
     compile = (ccache.found() ? [ccache] : []) + [
-        clang, '-c', '-std=c++20', '-gline-tables-only', sanitize, '-w', '-D_GLIBCXX_ASSERTIONS', private_arguments,
+        clang, '-c', '-std=c++20', '-gline-tables-only', sanitize, '-w', '-D_GLIBCXX_ASSERTIONS', checking_argument,
         '-DRDMADEV_VERSION="@0@"'.format(meson.project_version()),
         run_command('pkg-config', '--cflags', packages, check: true).stdout().split(),
         '-I@SOURCE_ROOT@/apps', '-I@SOURCE_ROOT@/lib', '-I@SOURCE_ROOT@/drivers', '-I@SOURCE_ROOT@/tests',

@@ -205,7 +205,6 @@ TEST_F(Memory, RegistersAPoolOf513PiecesAndJoinsThoseThatTouch) {
     }
     const Mempool pool = pool_on(chunks, 2048);
     const MemoryKeys keys = register_pool(domain(), pool.get());
-    EXPECT_EQ(keys.region_count(), 513);
     for (std::size_t piece = 0; piece < 513; ++piece) {
         ASSERT_TRUE(keys.buffer(memory.at(piece * 3 * page), 2 * page));
         ASSERT_FALSE(keys.buffer(memory.at((piece * 3 + 2) * page), 1));
@@ -243,7 +242,8 @@ TEST_F(Memory, ReceivesIntoPinnedExternalBuffers) {
         {{memory.at(0), RTE_BAD_IOVA, 4 * page, 2048}, {memory.at(8 * page), RTE_BAD_IOVA, 4 * page, 2048}}};
     const Mempool pool = own(rte_pktmbuf_pool_create_extbuf("pinned", 16, 0, 0, 2000, SOCKET_ID_ANY, areas.data(), 2));
     const MemoryKeys keys = register_pool(domain(), pool.get());
-    EXPECT_EQ(keys.region_count(), 2);
+    EXPECT_TRUE(keys.buffer(memory.at(0), 4 * page - 48) && keys.buffer(memory.at(8 * page), 4 * page - 48));
+    EXPECT_FALSE(keys.buffer(memory.at(6 * page), 1));
     for (int round = 0; round < 8; ++round) {
         rte_mbuf* target = rte_pktmbuf_alloc(pool.get());
         EXPECT_FALSE(keys.buffer(target, 1));
@@ -368,7 +368,7 @@ TEST_F(Memory, RefusesToDeregisterAPoolWhileAReceiveHoldsItsMbuf) {
     ASSERT_EQ(link.sender.post(MbufRequests(keys).sends({&message, 1})).taken, 1);
     EXPECT_THAT(link.finish(2), testing::ElementsAre("late"));
     keys.deregister();
-    EXPECT_EQ(keys.region_count(), 0);
+    EXPECT_FALSE(keys.buffer(rte_pktmbuf_mtod(message, char*), 1));
 }
 
 TEST_F(Memory, TwoDevicesShareAPoolAndCloseInEitherOrder) {

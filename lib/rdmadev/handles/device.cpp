@@ -129,8 +129,4 @@ const char* version() noexcept {
     return RDMADEV_VERSION;
 }
 
-bool checking_build() noexcept {
-    return core::checking;
-}
-
 } // namespace rdmadev

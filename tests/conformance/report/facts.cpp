@@ -56,7 +56,7 @@ std::string describe_software_and_machine() {
 #else
     const char* const compiler = "g++ " __VERSION__;
 #endif
-    return row("rdmadev", fmt::format("{}{}", version(), checking_build() ? ", checking build" : "")) +
+    return row("rdmadev", fmt::format("{}{}", version(), RDMADEV_CHECKING != 0 ? ", checking build" : "")) +
            row("DPDK", rte_version()) + row("libibverbs", libibverbs_in_use()) + row("compiler", compiler) +
            row("system", value_in("/etc/os-release", "PRETTY_NAME")) +
            row("kernel", fmt::format("{} {}", &system.release[0], &system.machine[0])) +

@@ -44,8 +44,6 @@ public:
     /// What a peer needs to reach the range, as far as the region's access allows.
     [[nodiscard]] std::optional<Remote> remote(const void* address, std::uint32_t length) const noexcept;
 
-    [[nodiscard]] std::size_t region_count() const noexcept { return ranges_.size(); }
-
     /// Lets go of every region, or throws `ErrorCode::in_use` and keeps those that it has not yet reached.
     void deregister();
 

@@ -81,10 +81,7 @@ private:
 
 RDMADEV_API const char* to_string(Fabric fabric) noexcept;
 
-/// The version of the library in use, such as "0.1.0".
+/// The version of the library in use, such as "1.0.0".
 RDMADEV_API const char* version() noexcept;
-
-/// Whether the library was built to catch calls from the wrong lcore.
-RDMADEV_API bool checking_build() noexcept;
 
 } // namespace rdmadev
