@@ -3,6 +3,7 @@
 #include <rdmadev/channel.hpp>
 
 #include "channel/link.hpp"
+#include "rdmadev/base/present.hpp"
 
 #include <utility>
 
@@ -11,11 +12,7 @@ namespace {
 
 template <class Pointer>
 auto& behind(const Pointer& handle) {
-    if (!handle) {
-        throw Error(ErrorCode::wrong_state, "a channel or its group is empty, or has been moved from",
-                    "Use the handle that it moved to.");
-    }
-    return *handle;
+    return base::present(handle, "a channel or its group");
 }
 
 } // namespace

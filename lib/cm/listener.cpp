@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "cm/request.hpp"
+#include "rdmadev/base/present.hpp"
 #include "rdmadev/core/handles.hpp"
 
 #include <atomic>
@@ -62,17 +63,6 @@ private:
     core::Held<driver::Listening> listening_;
 };
 
-namespace {
-
-cm::Listener& present(const std::unique_ptr<cm::Listener>& listener) {
-    if (!listener) {
-        throw Error(ErrorCode::wrong_state, "a Listener has been moved from", "Use the one that it moved to.");
-    }
-    return *listener;
-}
-
-} // namespace
-
 Listener::Listener(const Device& device, std::string_view address, std::uint32_t backlog) {
     const auto& core = core::Handles::core_of(device);
     core->check_address(std::string(address));
@@ -85,7 +75,7 @@ Listener& Listener::operator=(Listener&&) noexcept = default;
 Listener::~Listener() = default;
 
 std::optional<ConnectRequest> Listener::poll() {
-    auto request = present(listener_).take(false);
+    auto request = base::present(listener_, "a Listener").take(false);
     return request ? std::optional(ConnectRequest(std::move(request))) : std::nullopt;
 }
 
@@ -96,11 +86,11 @@ std::optional<ConnectRequest> Listener::wait(std::chrono::milliseconds timeout) 
 }
 
 int Listener::descriptor() const {
-    return present(listener_).descriptor();
+    return base::present(listener_, "a Listener").descriptor();
 }
 
 const std::string& Listener::address() const {
-    return present(listener_).address();
+    return base::present(listener_, "a Listener").address();
 }
 
 } // namespace rdmadev

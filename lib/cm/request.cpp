@@ -2,6 +2,7 @@
 // Starting a handshake: connect, accept and reject.
 #include "cm/request.hpp"
 
+#include "rdmadev/base/present.hpp"
 #include "rdmadev/core/handles.hpp"
 #include "rdmadev/core/queue_pair.hpp"
 
@@ -20,14 +21,6 @@ driver::ConnectSetup setup_of(const core::Device& device, const ConnectOptions& 
         throw Error(ErrorCode::invalid_argument, "a connection's timeout is not positive", "Give it at least 1 ms.");
     }
     return {copy_private_data(device, options.private_data), device.fit(options.path), options.timeout};
-}
-
-template <class Pointer>
-auto& present(const Pointer& request) {
-    if (!request) {
-        throw Error(ErrorCode::wrong_state, "a ConnectRequest has been moved from", "Use the one that it moved to.");
-    }
-    return *request;
 }
 
 } // namespace
@@ -99,19 +92,19 @@ ConnectRequest& ConnectRequest::operator=(ConnectRequest&&) noexcept = default;
 ConnectRequest::~ConnectRequest() = default;
 
 std::span<const std::byte> ConnectRequest::private_data() const {
-    return present(request_).private_data;
+    return base::present(request_, "a ConnectRequest").private_data;
 }
 
 const std::string& ConnectRequest::peer() const {
-    return present(request_).peer;
+    return base::present(request_, "a ConnectRequest").peer;
 }
 
 void ConnectRequest::accept(QueuePair& qp, const ConnectOptions& options) {
-    present(request_).accept(qp, options);
+    base::present(request_, "a ConnectRequest").accept(qp, options);
 }
 
 void ConnectRequest::reject(std::span<const std::byte> private_data) {
-    present(request_).reject(private_data);
+    base::present(request_, "a ConnectRequest").reject(private_data);
 }
 
 } // namespace rdmadev

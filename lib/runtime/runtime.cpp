@@ -5,6 +5,7 @@
 #include "rdmadev/base/errors.hpp"
 #include "rdmadev/base/log.hpp"
 #include "rdmadev/base/memory.hpp"
+#include "rdmadev/base/present.hpp"
 #include "rdmadev/support/interrupts.hpp"
 #include "runtime/eal_start.hpp"
 #include "runtime/topology.hpp"
@@ -231,12 +232,12 @@ bool Runtime::has_hugepages() const noexcept {
 }
 
 std::vector<unsigned> Runtime::lcores_near(const Device& device) const {
-    return state_->rank(device, false);
+    return base::present(state_, "a Runtime").rank(device, false);
 }
 
 void Runtime::on_lcores(std::span<const unsigned> lcores, const Work& work) {
     check_launch(lcores);
-    state_->warn_of_interrupts(lcores);
+    base::present(state_, "a Runtime").warn_of_interrupts(lcores);
     Launch launch{work};
     const auto count = static_cast<unsigned>(lcores.size());
     std::vector<std::unique_ptr<Job>> jobs;
@@ -273,7 +274,7 @@ void Runtime::on_lcores(std::span<const unsigned> lcores, const Work& work) {
 }
 
 void Runtime::on_workers_near(const Device& device, const Work& work) {
-    on_lcores(state_->rank(device, true), work);
+    on_lcores(base::present(state_, "a Runtime").rank(device, true), work);
 }
 
 void Runtime::on_workers_near(const Device& device, unsigned count, const Work& work) {
@@ -287,7 +288,9 @@ void Runtime::on_workers_near(const Device& device, unsigned count, const Work& 
 }
 
 void Runtime::stop() noexcept {
-    state_->stopped.store(true, std::memory_order_relaxed);
+    if (state_) {
+        state_->stopped.store(true, std::memory_order_relaxed);
+    }
 }
 
 } // namespace rdmadev

@@ -250,6 +250,19 @@ TEST(RuntimeDeathTest, AttachesToARunningEalAndLeavesItRunning) {
     });
 }
 
+TEST(RuntimeDeathTest, RefusesWorkOnceMovedFrom) {
+    in_new_process([] {
+        const auto first = std::make_unique<Runtime>();
+        const Runtime second = std::move(*first);
+        const Device device = Device::open("shm0");
+        const Runtime::Work nothing = [](Lcore&) {};
+        first->stop();
+        EXPECT_THAT(error_of([&] { (void)first->lcores_near(device); }), HasSubstr("moved from"));
+        EXPECT_THAT(error_of([&] { first->on_lcores(Numbers{0}, nothing); }), HasSubstr("moved from"));
+        EXPECT_THAT(error_of([&] { first->on_workers_near(device, nothing); }), HasSubstr("moved from"));
+    });
+}
+
 TEST(RuntimeDeathTest, KeepsTheHeapForAPoolThatOutlivesIt) {
     in_new_process([] {
         const Device device = Device::open("shm0");
