@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What the manual's C++ fragments take for granted.
+#include "rdmadev/driver/send_queue.hpp"
+
 #include <rdmadev/channel.hpp>
 #include <rdmadev/runtime.hpp>
 
@@ -19,6 +21,11 @@ extern rte_mempool* pool;
 extern std::array<rte_mbuf*, 32> mbufs;
 extern std::span<const rdmadev::Write> writes;
 extern std::span<const rdmadev::Receive> receives;
+
+// A PMD is inside the library's namespace.
+namespace driver = rdmadev::driver;
+using rdmadev::Burst;
+using rdmadev::Write;
 
 // The reader's own.
 void consume(auto... what);

@@ -27,7 +27,8 @@ def test_the_code_compiles(language, compiler, names):
     pieces = [f"void fragment_{number}(void) {{\n{each}}}\n"
               for number, each in enumerate(fragments(language)) if each not in programs]
     assert pieces
-    command = [*compiler.split(), "-fsyntax-only", *STRICT, "-Wno-unused", *(f"-I{path}" for path in PUBLIC_INCLUDES),
+    command = [*compiler.split(), "-fsyntax-only", *STRICT, "-Wno-unused", f"-I{SOURCE / 'lib'}",
+               *(f"-I{path}" for path in PUBLIC_INCLUDES),
                *shlex.split(run("pkg-config", "--cflags", "libdpdk").replace("-I", "-isystem")), "-"]
     for source in [(Path(__file__).parent / names).read_text() + "".join(pieces), *programs]:
         run(*command, input=source)
