@@ -7,20 +7,14 @@ foreach part : get_option('bindir').split('/')
 endforeach
 
 sim_sources = files(
-    'engine/device.cpp', 'engine/engine.cpp', 'engine/fabric.cpp', 'engine/file.cpp', 'engine/memory.cpp',
-    'engine/objects.cpp', 'engine/queue_pair.cpp', 'engine/requester.cpp', 'engine/responder.cpp', 'engine/run.cpp',
-    'engine/eviction.cpp', 'engine/store_decoder.cpp',
+    'engine/base.cpp', 'engine/device.cpp', 'engine/engine.cpp', 'engine/eviction.cpp', 'engine/fabric.cpp',
+    'engine/file.cpp', 'engine/memory.cpp', 'engine/objects.cpp', 'engine/queue_pair.cpp', 'engine/requester.cpp',
+    'engine/responder.cpp', 'engine/run.cpp', 'engine/store_decoder.cpp',
     'kernel/commands.cpp', 'kernel/connection.cpp', 'kernel/netlink.cpp', 'kernel/rdma_cm.cpp', 'kernel/uverbs.cpp',
     'families.cpp',
 )
 sim_parts = {'engine': sim_sources}
-foreach nic : [
-    'mlx5',
-    'qelr',
-    'siw',
-    'pvrdma',
-    'ipath',
-]
+foreach nic : ['mlx5', 'qelr', 'siw', 'pvrdma', 'ipath']
     sim_sources = []
     subdir(nic)
     sim_parts += {nic: sim_sources}

@@ -124,7 +124,6 @@ void forget_file(int fd) {
     simulated[fd] = false;
     if (const auto entry = files().extract(fd)) {
         entry.mapped()->closed();
-
         entry.mapped()->fd_ = -1;
     }
 }

@@ -124,7 +124,6 @@ bool Qp::fetch_receive(ReceiveRequest& request) {
     return state() == IBV_QPS_ERR ? receives->drop(request) : receives->fetch(request, "receive", number);
 }
 
-// RESET neither empties nor rewinds a mapped ring.
 // hfi1 takes the codes for 8 and 10 KiB, and uses 8 for both (verbs_mtu_enum_to_int in Linux's hw/hfi1/qp.c).
 void Qp::modify(const ib_uverbs_modify_qp& command) {
     if (!run().has_profile("large-mtu") || (command.attr_mask & IBV_QP_PATH_MTU) == 0 ||
@@ -136,6 +135,7 @@ void Qp::modify(const ib_uverbs_modify_qp& command) {
     attributes.mtu = IBV_MTU_4096 + 1;
 }
 
+// RESET neither empties nor rewinds a mapped ring.
 void Qp::state_changed(ibv_qp_state) {
     receive_flush_owed_ = state() == IBV_QPS_ERR;
     if (state() != IBV_QPS_RESET)

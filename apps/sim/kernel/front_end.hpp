@@ -136,6 +136,16 @@ private:
     bool removed_ = false;
 };
 
+// For a descriptor's parser to throw, and its caller to report as a violation.
+struct Malformed {
+    const char* what;
+};
+
+inline void expect(bool condition, const char* otherwise) {
+    if (!condition)
+        throw Malformed{otherwise};
+}
+
 struct Profile {
     const char* name;
     const char* summary;

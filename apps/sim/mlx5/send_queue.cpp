@@ -7,15 +7,6 @@ namespace {
 
 enum CompletionMode { on_any_error, on_first_error, always };
 
-struct Malformed {
-    const char* what;
-};
-
-void expect(bool condition, const char* otherwise) {
-    if (!condition)
-        throw Malformed{otherwise};
-}
-
 Bytes take(Bytes& rest, size_t size) {
     expect(rest.size() >= size, "ds is too small for the segments");
     const Bytes taken = rest.first(size);

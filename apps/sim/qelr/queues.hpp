@@ -31,15 +31,6 @@ struct Traits {
 };
 const Traits& traits();
 
-struct Malformed {
-    const char* what;
-};
-
-inline void expect(bool condition, const char* otherwise) {
-    if (!condition)
-        throw Malformed{otherwise};
-}
-
 // Elements in the program's memory. An entry may wrap at any of them.
 class Ring {
 public:
