@@ -38,7 +38,8 @@ Runs COMMAND and its children on a simulated RDMA NIC, named FAMILY_0 and reacha
                     corrupt-index, corrupt-qp, refuse-command, doorbells, listens or violations
   --help, --version
 
-Exits as COMMAND does, or with 123 if a driver broke a rule, or 125 if rdmadev-sim itself failed.
+Exits as COMMAND does, or with 123 if a driver broke a rule, 125 if rdmadev-sim itself failed,
+and 126 or 127 if COMMAND cannot be run or found.
 
 Examples:
   rdmadev-sim --nic mlx5 -- ibv_devinfo -v
@@ -73,9 +74,8 @@ T parse_number(const char* option, std::string_view text, T limit) {
 
 void send_control(std::string_view action) {
     require(find_run() != nullptr, EINVAL, "--control works only from a command that rdmadev-sim is running");
-    const uint64_t result = control(action);
-    if (action == "doorbells" || action == "listens" || action == "violations")
-        fmt::print("{}\n", result);
+    if (const std::optional<uint64_t> result = control(action))
+        fmt::print("{}\n", *result);
 }
 
 // Returns nothing if the options asked for no run.
@@ -127,6 +127,7 @@ std::optional<Options> parse(int argc, char** argv) {
             options.verbose = true;
             break;
         case 'c':
+            require(at == 1 && optind == argc, EINVAL, "--control takes one action, and nothing else");
             send_control(optarg);
             return std::nullopt;
         case 'V':
@@ -294,8 +295,10 @@ int launch(const Options& options) {
 
 int main(int argc, char** argv) {
     try {
-        const std::optional<sim::Options> options = sim::parse(argc, argv);
-        return options ? sim::launch(*options) : 0;
+        if (const std::optional<sim::Options> options = sim::parse(argc, argv))
+            return sim::launch(*options);
+        sim::checked(std::fflush(stdout), "cannot write to standard output");
+        return 0;
     } catch (const sim::Refusal& refusal) {
         sim::say(refusal.reason);
     } catch (const std::exception& error) {

@@ -38,6 +38,9 @@ from simulate import OWN_FAILURE, PAIR, launcher, run, simulate
      "in use by another release"),
     ("--control remove", "--control works only from a command that rdmadev-sim is running"),
     ("--nic mlx5 rdmadev-sim --control explode", "unknown control 'explode'; choose from remove, "),
+    ("--nic mlx5 rdmadev-sim --control pause --control corrupt-cqe", "one action, and nothing else"),
+    ("--nic mlx5 rdmadev-sim --nic siw --control pause", "one action, and nothing else"),
+    ("--nic mlx5 sh -c 'rdmadev-sim --control listens >/dev/full'", "cannot write to standard output: No space"),
     ("--nic mlx5 --fabric f rdmadev-sim --nic mlx5 --profile infiniband --fabric f true", "another link type"),
 ])
 def test_bad_input_is_refused_with_its_cause(arguments, words, tmp_path):

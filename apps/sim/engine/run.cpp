@@ -62,7 +62,7 @@ Run* find_run() {
     return current_run;
 }
 
-uint64_t control(std::string_view command) {
+std::optional<uint64_t> control(std::string_view command) {
     if (command == "remove" || command == "remove-silently" || command == "restore")
         set_removed(command != "restore", command == "remove-silently");
     else if (command == "pause" || command == "resume")
@@ -86,7 +86,7 @@ uint64_t control(std::string_view command) {
                fmt::format("unknown control '{}'; choose from remove, remove-silently, restore, pause, resume, "
                            "corrupt-cqe, corrupt-index, corrupt-qp, refuse-command, doorbells, listens, violations",
                            command));
-    return 0;
+    return std::nullopt;
 }
 
 bool take_one(std::atomic<uint32_t>& count) {

@@ -7,6 +7,7 @@
 #include <atomic>
 #include <climits>
 #include <initializer_list>
+#include <optional>
 
 #include <sched.h>
 
@@ -51,8 +52,8 @@ inline Run& run() {
     return *find_run();
 }
 
-// Carries out a command of `rdmadev-sim --control`, and returns its result. Refuses an unknown one.
-uint64_t control(std::string_view command);
+// Carries out a command of `rdmadev-sim --control`, and returns its result if it has one. Refuses an unknown one.
+std::optional<uint64_t> control(std::string_view command);
 
 // Takes one from a count of injected faults, unless it is zero.
 bool take_one(std::atomic<uint32_t>& count);

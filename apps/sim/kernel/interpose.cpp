@@ -329,7 +329,7 @@ extern "C" [[gnu::visibility("default")]] long rdmadev_sim_control(const char* c
             sim::deferral::enabled = true;
             return 0;
         }
-        const uint64_t result = sim::control(command);
+        const uint64_t result = sim::control(command).value_or(0);
         sim::engine().notice_removal();
         return result;
     });
