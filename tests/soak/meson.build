@@ -2,7 +2,8 @@
 rapidcheck = compiler.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 
 # Unlike other tests, this part is optimised: a soak is worth as much as the requests that it gets through.
-soak_rig = static_library('soak_rig', 'lender.cpp', 'reference.cpp', 'peer.cpp', 'rig.cpp', '../conformance/audit.cpp',
+soak_rig = static_library('soak_rig', 'lender.cpp', 'reference.cpp', 'peer.cpp', 'layout.cpp', 'rig.cpp', 'plan.cpp',
+                          '../conformance/audit.cpp',
                           include_directories: '../conformance', dependencies: [rdmadev, fmt],
                           override_options: ['optimization=2'])
 soak = executable('rdmadev-soak', 'main.cpp', include_directories: '../conformance', link_with: soak_rig,

@@ -1,22 +1,17 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// A few connections on two CQs, and what each step of a plan does to them.
-#include "options.hpp"
-#include "peer.hpp"
-#include "simulator.hpp"
+#include "rig.hpp"
 
-#include <rdmadev/cm.hpp>
+#include "simulator.hpp"
 
 #include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 namespace rdmadev::soak {
 namespace {
 
 using conformance::options;
-using conformance::Shape;
 using conformance::simulated;
 
 void control_if_simulated(const char* action) {
@@ -25,101 +20,7 @@ void control_if_simulated(const char* action) {
     }
 }
 
-struct Layout {
-    struct End {
-        std::uint32_t host;
-        Shape shape;
-        bool shares_receives;
-    };
-
-    Layout(const Device& device, Dice dice);
-
-    std::uint32_t longest;
-    Sharing sharing;
-    std::array<std::uint32_t, 2> srq_depths{}; // 0 for none
-    std::array<std::uint32_t, 2> cq_depths{1, 1};
-    std::uint32_t srq_scatter;
-    std::uint32_t mbufs = 0;
-    std::vector<End> ends; // each even one connects to the next
-};
-
-Layout::Layout(const Device& device, Dice dice)
-    : longest(dice.pick({40U, 40U, 100U, 100U, 300U, 600U, 5000U, longest_message - 1})),
-      sharing(dice.pick({Sharing::private_memory, Sharing::shareable})) {
-    const Capabilities& caps = device.capabilities();
-    const auto depth = [&] { return std::min(dice.pick({1U, 2U, 7U, 8U, 32U, 100U, 256U, 384U}), 300'000 / longest); };
-    const auto pieces = [&](std::uint32_t most) {
-        return dice.one_in(2) ? 1 : dice.between(1, std::min(most, Lender::most_pieces));
-    };
-    srq_scatter = pieces(caps.max_scatter);
-    for (const std::uint32_t host : {0, 1}) {
-        srq_depths[host] = caps.max_srq_depth > 0 && dice.one_in(2) ? depth() : 0;
-        cq_depths[host] = srq_depths[host];
-        mbufs += Peer::mbufs_for_receives(srq_depths[host]);
-    }
-    for (std::uint32_t links = dice.between(1, 4); links > 0; --links) {
-        const bool uc = caps.uc && caps.manual_connect && dice.one_in(8);
-        const bool ud = caps.ud && longest <= device.port().mtu && dice.one_in(8);
-        const Transport transport = ud ? Transport::ud : uc ? Transport::uc : Transport::rc;
-        for (int count = 0; count < 2; ++count) {
-            const std::uint32_t host = dice.below(2);
-            const bool shares = srq_depths[host] > 0 && transport == Transport::rc && !dice.one_in(4);
-            const Shape shape{.transport = transport,
-                              .send_depth = depth(),
-                              .receive_depth = shares ? 0 : depth(),
-                              .max_gather = pieces(caps.max_gather),
-                              .max_scatter = shares ? srq_scatter : pieces(caps.max_scatter - (ud ? 1 : 0)),
-                              .max_inline = std::min(dice.pick({0U, 0U, 28U, 64U, 220U}), caps.max_inline),
-                              .qkey = links}; // a stray datagram must not reach another link
-            ends.push_back({host, shape, shares});
-            cq_depths[host] += shape.send_depth + shape.receive_depth;
-            mbufs += Peer::mbufs_for_sends(shape.send_depth) + Peer::mbufs_for_receives(shape.receive_depth);
-        }
-    }
-}
-
-class Rig {
-public:
-    Rig(std::uint32_t seed, Tally& tally);
-    ~Rig();
-
-    void connect_all();
-
-    /// False if that was the end of the rig.
-    bool take(const Step& step);
-
-    [[nodiscard]] std::string describe();
-
-private:
-    std::size_t poll(Host& host, std::uint32_t budget);
-    void wait_until(const conformance::Condition& condition, conformance::Caller caller = {});
-    void resume();
-    void join(Peer& active, Peer& passive);
-    void doom(Peer& peer);
-    void stop(Peer& peer, Action how);
-    void close_doomed();
-    void mend();
-    void settle();
-    void stream(std::uint32_t rounds);
-    void resize_srq(Host& host);
-    bool corrupt(Peer& peer, std::uint32_t amount);
-    void close_all();
-    void remove_device();
-    void check_all_closed();
-
-    Dice dice_;
-    Tally& tally_;
-    Device device_ = Device::open(options().device);
-    const Capabilities& caps_ = device_.capabilities();
-    const Layout layout_;
-    Lender lender_;
-    const Commons commons_;
-    AddressHandle route_;
-    std::deque<Host> hosts_;
-    std::deque<Peer> peers_;
-    std::optional<Listener> listener_;
-    bool paused_ = false;
-};
+} // namespace
 
 Rig::Rig(std::uint32_t seed, Tally& tally)
     : dice_(seed), tally_(tally), layout_(device_, dice_),
@@ -209,6 +110,11 @@ void Rig::wait_until(const conformance::Condition& condition, conformance::Calle
         return condition();
     };
     conformance::poll_until({}, polled_and_met, caller);
+}
+
+void Rig::pause() {
+    control_if_simulated("pause");
+    paused_ = true;
 }
 
 void Rig::resume() {
@@ -317,8 +223,7 @@ void Rig::stream(std::uint32_t rounds) {
 void Rig::resize_srq(Host& host) {
     const std::uint32_t limit = caps_.srq_limit ? (*host.srq)->limit() : 0;
     const auto out = static_cast<std::uint32_t>(std::max<std::size_t>(host.srq->receives_out(), limit));
-    control_if_simulated("pause"); // on ipath no message may arrive meanwhile
-    paused_ = true;
+    pause(); // on ipath no message may arrive meanwhile
     (*host.srq)->resize(dice_.between(std::clamp(out, 1U, host.srq_depth), host.srq_depth));
     ++tally_.resizes;
 }
@@ -328,8 +233,7 @@ void Rig::resize_srq(Host& host) {
 bool Rig::corrupt(Peer& peer, std::uint32_t amount) {
     settle();
     doom(peer);
-    paused_ = true;
-    conformance::control("pause");
+    pause();
     while (peer.end->sends_out() == 0) {
         peer.other->offer_receives(UINT32_MAX, dice_);
         peer.offer_sends(1 + amount, dice_);
@@ -380,127 +284,8 @@ void Rig::check_all_closed() {
     lender_.check_restored();
 }
 
-bool Rig::take(const Step& step) {
-    dice_ = Dice(step.seed);
-    Peer& peer = peers_[dice_.below(peers_.size())];
-    Host& host = peer.host;
-    const auto offer_flawed = [&](Flaw flaw) {
-        if (peer.shape.transport == Transport::rc) {
-            doom(peer);
-            peer.other->offer_receives(UINT32_MAX, dice_);
-            peer.offer_sends(1 + step.amount, dice_, flaw);
-        }
-    };
-    switch (step.action) {
-    case Action::send:
-        peer.offer_sends(step.amount, dice_);
-        break;
-    case Action::receive:
-        peer.offer_receives(step.amount, dice_);
-        break;
-    case Action::submit:
-        peer.submit();
-        break;
-    case Action::poll:
-        poll(host, 1 + step.amount);
-        break;
-    case Action::arm:
-        (void)host.side.cq.arm(caps_.solicited_wakeups && dice_.one_in(2) ? Wake::solicited : Wake::any);
-        break;
-    case Action::stream:
-        stream(step.amount);
-        break;
-    case Action::settle:
-        settle();
-        break;
-    case Action::resize_cq:
-        if (caps_.cq_resize) {
-            host.side.cq.resize(host.needed + dice_.pick({0U, step.amount}));
-            ++tally_.resizes;
-        }
-        break;
-    case Action::resize_srq:
-        if (caps_.srq_resize && host.srq != nullptr) {
-            resize_srq(host);
-        }
-        break;
-    case Action::limit_srq:
-        if (caps_.srq_limit && host.srq != nullptr) {
-            (*host.srq)->set_limit(std::min(step.amount, (*host.srq)->depth()));
-        }
-        break;
-    case Action::pause:
-        control_if_simulated("pause");
-        paused_ = true;
-        break;
-    case Action::bad_request:
-        peer.offer_sends(step.amount, dice_, Flaw::malformed);
-        break;
-    case Action::close:
-    case Action::fail:
-    case Action::drop:
-    case Action::reset:
-        stop(peer, step.action);
-        break;
-    case Action::bad_remote_key:
-        offer_flawed(Flaw::remote_key);
-        break;
-    case Action::bad_local_key:
-        offer_flawed(Flaw::local_key);
-        break;
-    case Action::long_message:
-        offer_flawed(Flaw::too_long);
-        break;
-    case Action::corrupt:
-        if (simulated() && !corrupt(peer, step.amount)) {
-            close_all();
-            return false;
-        }
-        break;
-    case Action::mend:
-        mend();
-        break;
-    case Action::close_all:
-        close_all();
-        return false;
-    case Action::abandon:
-        return false;
-    case Action::remove_device:
-        simulated() ? remove_device() : close_all();
-        return false;
-    }
-    return true;
-}
-
 std::string Rig::describe() {
     return hosts_[0].side.describe() + hosts_[1].side.describe();
-}
-
-long violations() {
-    return simulated() ? conformance::control("violations") : 0;
-}
-
-} // namespace
-
-void follow(const Plan& plan, Tally& tally) {
-    std::vector<Step> steps = plan.steps;
-    steps.insert(steps.end(), {{Action::settle}, {Action::close_all}});
-    const long violations_before = violations();
-    std::optional<Rig> rig;
-    for (std::size_t index = 0; index < steps.size(); ++index) {
-        try {
-            if (!rig) {
-                rig.emplace(plan.layout, tally).connect_all();
-            }
-            if (!rig->take(steps[index])) {
-                rig.reset();
-            }
-            require(violations() == violations_before, "the driver broke a rule of the model");
-        } catch (const std::exception& error) {
-            throw std::runtime_error(
-                fmt::format("at step {}: {}\n{}", index, error.what(), rig ? rig->describe() : ""));
-        }
-    }
 }
 
 } // namespace rdmadev::soak
