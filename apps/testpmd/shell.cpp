@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "testpmd/shell.hpp"
 
-#include "common/line_editor.hpp"
 #include "common/program.hpp"
-#include "common/script.hpp"
 #include "common/text.hpp"
+#include "testpmd/command_text.hpp"
+#include "testpmd/line_editor.hpp"
 
 #include <fmt/core.h>
 #include <poll.h>
@@ -26,11 +26,10 @@ auto on_line(const std::string& name, std::size_t index, Step step) {
 
 void run_terminal(Session& session) {
     apps::say("Tab completes a word, and 'help' lists the commands.");
-    apps::LineEditor editor("testpmd> ",
-                            {next_words, [&] { return session.has_news(); }, [&] { session.print_news(); }});
+    LineEditor editor("testpmd> ", {next_words, [&] { return session.has_news(); }, [&] { session.print_news(); }});
     while (const std::optional<std::string> line = editor.read()) {
         try {
-            if (!run_command(session, apps::split_words(*line))) {
+            if (!run_command(session, split_words(*line))) {
                 return;
             }
         } catch (const Error& error) {
@@ -64,7 +63,7 @@ std::optional<std::string> read_piped_line(Session& session) {
 void run_pipe(Session& session) {
     const auto run_line = [&] {
         const std::optional<std::string> line = read_piped_line(session);
-        return line && run_command(session, apps::split_words(*line));
+        return line && run_command(session, split_words(*line));
     };
     for (std::size_t index = 0; on_line("standard input", index, run_line); ++index) {
     }
@@ -73,9 +72,9 @@ void run_pipe(Session& session) {
 } // namespace
 
 Script::Script(const std::string& path) : name_(apps::printable(path)) {
-    for (const std::string& line : apps::read_lines(path)) {
+    for (const std::string& line : read_lines(path)) {
         on_line(name_, lines_.size(), [&] {
-            lines_.push_back(apps::split_words(line));
+            lines_.push_back(split_words(line));
             check_command(lines_.back());
         });
     }

@@ -21,8 +21,8 @@ if 'verbs' in library_parts and 'sim' in get_option('apps')
                                  'link': '-Wl,--wrap=write'}}
 endif
 if 'testpmd' in get_option('apps')
-    readers = files('../../apps/common/script.cpp', '../../apps/common/text.cpp')
-    foreach name : ['capture_file', 'commands', 'plan', 'protocol', 'settings', 'shell']
+    readers = files('../../apps/common/text.cpp')
+    foreach name : ['capture_file', 'command_text', 'commands', 'plan', 'protocol', 'settings', 'shell']
         readers += files('../../apps/testpmd' / name + '.cpp')
     endforeach
     fuzz_parts += {'testpmd': readers}

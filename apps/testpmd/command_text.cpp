@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "common/script.hpp"
+#include "testpmd/command_text.hpp"
 
 #include "common/program.hpp"
 #include "common/text.hpp"
@@ -12,13 +12,14 @@
 #include <cstring>
 #include <memory>
 
-namespace rdmadev::apps {
+namespace rdmadev::testpmd {
 namespace {
 
 constexpr std::size_t largest_file = 1 << 20;
 
 Error not_text(const std::string& path) {
-    return bad_input(fmt::format("'{}' is not a text file", printable(path)), "Save it as UTF-8, one command a line.");
+    return apps::bad_input(fmt::format("'{}' is not a text file", apps::printable(path)),
+                           "Save it as UTF-8, one command a line.");
 }
 
 std::string read_file(const std::string& path) {
@@ -26,11 +27,13 @@ std::string read_file(const std::string& path) {
     std::string text(largest_file + 1, '\0');
     text.resize(file ? std::fread(text.data(), 1, text.size(), file.get()) : 0);
     if (!file || std::ferror(file.get()) != 0) {
-        throw bad_input(fmt::format("cannot read '{}': {}", printable(path), std::strerror(errno)), "Check the path.");
+        throw apps::bad_input(fmt::format("cannot read '{}': {}", apps::printable(path), std::strerror(errno)),
+                              "Check the path.");
     }
     if (text.size() > largest_file) {
-        throw Error(ErrorCode::limit_exceeded, fmt::format("'{}' is too large for a command file", printable(path)),
-                    fmt::format("The limit is {}.", format_size(largest_file)));
+        throw Error(ErrorCode::limit_exceeded,
+                    fmt::format("'{}' is too large for a command file", apps::printable(path)),
+                    fmt::format("The limit is {}.", apps::format_size(largest_file)));
     }
     return text;
 }
@@ -101,9 +104,9 @@ std::vector<std::string> split_words(std::string_view line) {
         line.remove_prefix(in_word ? 1 : blank);
     }
     if (quoted) {
-        throw bad_input("a quotation is not closed", "Add the second '\"'.");
+        throw apps::bad_input("a quotation is not closed", "Add the second '\"'.");
     }
     return words;
 }
 
-} // namespace rdmadev::apps
+} // namespace rdmadev::testpmd

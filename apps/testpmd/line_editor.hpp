@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-namespace rdmadev::apps {
+namespace rdmadev::testpmd {
 
 class LineEditor {
 public:
@@ -32,4 +32,4 @@ private:
     std::unique_ptr<State> state_;
 };
 
-} // namespace rdmadev::apps
+} // namespace rdmadev::testpmd

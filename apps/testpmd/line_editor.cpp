@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
-#include "common/line_editor.hpp"
+#include "testpmd/line_editor.hpp"
 
 #include "common/program.hpp"
-#include "common/script.hpp"
+#include "testpmd/command_text.hpp"
 
 #include <fmt/format.h>
 #include <histedit.h>
@@ -13,7 +13,7 @@
 #include <clocale>
 #include <cwchar>
 
-namespace rdmadev::apps {
+namespace rdmadev::testpmd {
 
 struct LineEditor::State {
     static State& of(EditLine* editor) {
@@ -29,7 +29,7 @@ struct LineEditor::State {
         constexpr int tick_ms = 100;
         const Hooks& hooks = of(editor).hooks;
         std::mbstate_t partial{};
-        while (!stop_requested()) {
+        while (!apps::stop_requested()) {
             if (hooks.has_news()) {
                 std::fputc('\n', stderr);
                 hooks.print_news();
@@ -111,7 +111,7 @@ LineEditor::~LineEditor() = default;
 std::optional<std::string> LineEditor::read() {
     int length = 0;
     const char* typed = el_gets(state_->editor.get(), &length);
-    if (typed == nullptr || length <= 0 || stop_requested()) {
+    if (typed == nullptr || length <= 0 || apps::stop_requested()) {
         std::fputc('\n', stderr);
         return std::nullopt;
     }
@@ -124,4 +124,4 @@ std::optional<std::string> LineEditor::read() {
     return line;
 }
 
-} // namespace rdmadev::apps
+} // namespace rdmadev::testpmd
