@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
 
+#include "common/program.hpp"
+
 #include <nlohmann/json.hpp>
 
 #include <cstdio>
@@ -9,9 +11,26 @@ namespace rdmadev::apps {
 
 using Json = nlohmann::ordered_json;
 
-/// One line on standard output. Text that is not UTF-8, as a file's name may be, gets replacement characters.
+/// Text that is not UTF-8, as a file's name may be, gets replacement characters.
+[[nodiscard]] inline std::string to_line(const Json& value) {
+    return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 inline void print_json(const Json& object) {
-    std::puts(object.dump(-1, ' ', false, Json::error_handler_t::replace).c_str());
+    std::puts(to_line(object).c_str());
+}
+
+/// Runs `body`. If it throws under `--json`, an object of `error` and `remedy` is printed in place of its report.
+inline int with_json_failure(const CommandLine& command_line, const std::function<int(const CommandLine&)>& body) {
+    try {
+        return body(command_line);
+    } catch (const std::exception& thrown) {
+        if (asks_for_json(command_line)) {
+            const Error error = as_error(thrown);
+            print_json({{"error", error.cause()}, {"remedy", error.remedy()}});
+        }
+        throw;
+    }
 }
 
 } // namespace rdmadev::apps

@@ -15,7 +15,7 @@ namespace {
 
 class HelpFormatter : public CLI::Formatter {
 public:
-    explicit HelpFormatter(bool eal = true) : eal_(eal) { column_width(32); }
+    explicit HelpFormatter(bool eal) : eal_(eal) { column_width(32); }
 
     std::string make_usage(const CLI::App*, std::string name) const override {
         return fmt::format("\nUsage: {} {}[options]\n", name, eal_ ? "[EAL options --] " : "");
@@ -25,11 +25,11 @@ private:
     bool eal_;
 };
 
-Error unknown_argument(const CLI::App& app, const std::string& argument) {
+Error unknown_argument(const CLI::App& app, const std::string& argument, bool eal) {
     const std::string name = printable(argument.substr(0, argument.find('=')));
-    for (const char* eal : {"-l", "-c", "-n", "-m", "-a", "-b", "--lcores", "--no-huge", "--no-pci", "--in-memory",
-                            "--vdev", "--file-prefix", "--log-level", "--socket-mem"}) {
-        if (name == eal) {
+    for (const char* of_eal : {"-l", "-c", "-n", "-m", "-a", "-b", "--lcores", "--no-huge", "--no-pci", "--in-memory",
+                               "--vdev", "--file-prefix", "--log-level", "--socket-mem"}) {
+        if (eal && name == of_eal) {
             return bad_input(fmt::format("'{}' is an option of DPDK's EAL", name),
                              fmt::format("Put it before '--', as in: {} -l 0-1 -- OPTIONS", app.get_name()));
         }
@@ -52,13 +52,13 @@ Error unknown_argument(const CLI::App& app, const std::string& argument) {
 struct Options::Parser {
     CLI::App app;
     std::string heading = "Options";
+    bool eal = true;
 };
 
 Options::Options(const std::string& program, const std::string& summary, const std::string& examples)
     : parser_(std::make_unique<Parser>()) {
     CLI::App& app = parser_->app;
     app.name(program)->description(summary)->footer("Examples:\n" + examples)->allow_extras();
-    app.formatter(std::make_shared<HelpFormatter>());
     app.set_help_flag("-h,--help", "Print this help");
     app.set_version_flag("--version", fmt::format("{} {}", program, version()), "Print the version");
 }
@@ -66,7 +66,7 @@ Options::Options(const std::string& program, const std::string& summary, const s
 Options::~Options() = default;
 
 void Options::without_eal() {
-    parser_->app.formatter(std::make_shared<HelpFormatter>(false));
+    parser_->eal = false;
 }
 
 void Options::heading(const std::string& title) {
@@ -79,7 +79,7 @@ void Options::flag(const std::string& names, const std::string& help, const std:
 
 void Options::value(const std::string& names, const std::string& placeholder, const std::string& help,
                     const std::function<void(const std::string&)>& given) {
-    const auto take = [given, name = names.substr(0, names.find(','))](const CLI::results_t& values) {
+    const auto take = [given, name = names.substr(names.rfind(',') + 1)](const CLI::results_t& values) {
         try {
             for (const std::string& value : values) {
                 if (value.starts_with("--")) {
@@ -107,6 +107,7 @@ void Options::values(const std::string& names, const std::string& placeholder, c
 
 bool Options::parse(const std::vector<std::string>& arguments) {
     CLI::App& app = parser_->app;
+    app.formatter(std::make_shared<HelpFormatter>(parser_->eal));
     try {
         app.parse(std::vector<std::string>(arguments.rbegin(), arguments.rend()));
     } catch (const CLI::CallForHelp&) {
@@ -119,7 +120,7 @@ bool Options::parse(const std::vector<std::string>& arguments) {
         throw bad_input(printable(error.what()), "--help lists the options.");
     }
     if (!app.remaining().empty()) {
-        throw unknown_argument(app, app.remaining().front());
+        throw unknown_argument(app, app.remaining().front(), parser_->eal);
     }
     return true;
 }

@@ -15,7 +15,7 @@ public:
     Options(const std::string& program, const std::string& summary, const std::string& examples);
     ~Options();
 
-    /// For a program that starts no EAL: its help offers no EAL options.
+    /// For a program that starts no EAL: neither its help nor its advice offers EAL options.
     void without_eal();
 
     /// Help lists what is added next under this title.

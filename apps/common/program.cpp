@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -52,12 +53,17 @@ int run_program(int argc, const char* const* argv, const std::function<int(const
 }
 
 void report_error(const std::exception& error) {
-    const auto* ours = dynamic_cast<const Error*>(&error);
-    std::string text = fmt::format("{}: {}\n", program_invocation_short_name, ours ? ours->cause() : error.what());
-    if (ours != nullptr && !ours->remedy().empty()) {
-        text += fmt::format("  {}\n", ours->remedy());
+    const Error ours = as_error(error);
+    std::string text = fmt::format("{}: {}\n", program_invocation_short_name, ours.cause());
+    if (!ours.remedy().empty()) {
+        text += fmt::format("  {}\n", ours.remedy());
     }
     std::fputs(text.c_str(), stderr);
+}
+
+Error as_error(const std::exception& error) {
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    return ours != nullptr ? *ours : Error(ErrorCode::system, error.what(), "");
 }
 
 Error bad_input(std::string_view cause, std::string_view remedy) {
@@ -78,6 +84,10 @@ void keep_stdout_for_json() noexcept {
     stdout_is_json = true;
 }
 
+bool asks_for_json(const CommandLine& command_line) {
+    return std::ranges::count(command_line.options, "--json") != 0;
+}
+
 void catch_stop_signals() {
     mask_stop_signals(SIG_BLOCK);
     struct sigaction action {};
@@ -92,6 +102,12 @@ void accept_stop_signals() {
 
 bool stop_requested() noexcept {
     return stopping.load(std::memory_order_relaxed);
+}
+
+void throw_if_stop_requested() {
+    if (stop_requested()) {
+        throw Error(ErrorCode::wrong_state, "interrupted", "");
+    }
 }
 
 } // namespace rdmadev::apps

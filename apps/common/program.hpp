@@ -17,6 +17,9 @@ int run_program(int argc, const char* const* argv, const std::function<int(const
 /// To standard error: the program's name and the cause, then the remedy.
 void report_error(const std::exception& error);
 
+/// Any exception, with a cause and perhaps a remedy.
+[[nodiscard]] Error as_error(const std::exception& error);
+
 [[nodiscard]] Error bad_input(std::string_view cause, std::string_view remedy);
 
 /// The same error, with its cause behind "`place`: ".
@@ -26,10 +29,14 @@ void report_error(const std::exception& error);
 void say(std::string_view line);
 void keep_stdout_for_json() noexcept;
 
+/// Whether `--json` was given, even among options that cannot be read: a failure is then JSON too.
+[[nodiscard]] bool asks_for_json(const CommandLine& command_line);
+
 /// From now on SIGINT and SIGTERM only make `stop_requested` true; another, two seconds on, ends the process.
 /// They are held back until a thread calls `accept_stop_signals`, so call this before starting any other thread.
 void catch_stop_signals();
 void accept_stop_signals();
 [[nodiscard]] bool stop_requested() noexcept;
+void throw_if_stop_requested();
 
 } // namespace rdmadev::apps

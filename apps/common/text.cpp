@@ -77,8 +77,7 @@ std::string lower_case(std::string_view text) {
     return lower;
 }
 
-std::string printable(std::string_view text) {
-    constexpr std::size_t longest = 200;
+std::string printable(std::string_view text, std::size_t longest) {
     std::string shown(text.substr(0, longest));
     std::replace_if(
         shown.begin(), shown.end(), [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');

@@ -26,7 +26,7 @@ namespace rdmadev::apps {
 [[nodiscard]] std::string lower_case(std::string_view text);
 
 /// For quoting what a file or a peer said: control characters become '?', and a long text is cut.
-[[nodiscard]] std::string printable(std::string_view text);
+[[nodiscard]] std::string printable(std::string_view text, std::size_t longest = 200);
 
 [[nodiscard]] std::string format_size(std::uint64_t bytes);                 ///< "64 KiB", if that is exact
 [[nodiscard]] std::string format_count(std::uint64_t count);                ///< "1,000,000"

@@ -80,9 +80,7 @@ void run_checks(const Patient& patient, const Step& step, const Report& report) 
 void examine(const Patient& patient, const Report& report) {
     // The child writes a line of JSON for each step, which is a string, and for each finding.
     const apps::Isolated child = apps::run_isolated(patient.deadline, [&](int output) {
-        const auto send = [output](const apps::Json& value) {
-            dprintf(output, "%s\n", value.dump(-1, ' ', false, apps::Json::error_handler_t::replace).c_str());
-        };
+        const auto send = [output](const apps::Json& value) { dprintf(output, "%s\n", apps::to_line(value).c_str()); };
         run_checks(patient, send, [&](const Finding& finding) { send(to_json(finding)); });
         return 0;
     });

@@ -13,15 +13,6 @@ namespace {
 
 const std::vector<std::string> level_names{"ok", "note", "warning", "fault"};
 
-/// A finding may quote what the user typed, and is too long for `printable` to take whole.
-std::string on_one_line(std::string_view text) {
-    std::string line;
-    for (const char letter : text) {
-        line += apps::printable({&letter, 1});
-    }
-    return line;
-}
-
 } // namespace
 
 Finding fault_of(const std::string& check, const Error& error) {
@@ -48,9 +39,9 @@ void print_finding(const Finding& finding, const Finding* previous) {
     }
     constexpr const char* layout = "  {:<8} {:<11} {}";
     apps::say(fmt::format(layout, level_names[static_cast<std::size_t>(finding.level)], finding.check,
-                          on_one_line(finding.text)));
+                          apps::printable(finding.text, SIZE_MAX)));
     if (!finding.fix.empty()) {
-        apps::say(fmt::format(layout, "", "", "Fix: " + on_one_line(finding.fix)));
+        apps::say(fmt::format(layout, "", "", "Fix: " + apps::printable(finding.fix, SIZE_MAX)));
     }
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What all devices share: the kernel's support, locked memory and hugepages.
 #include "common/device_facts.hpp"
+#include "common/limits.hpp"
 #include "common/text.hpp"
 #include "doctor/checks.hpp"
 #include "rdmadev/support/fork_protection.hpp"
@@ -10,9 +11,7 @@
 
 #include <dirent.h>
 #include <fmt/format.h>
-#include <linux/capability.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -91,15 +90,6 @@ void check_devices(std::span<const DeviceInfo> devices, bool any_nic, const Repo
     check_idle_nics(any_nic ? Level::note : Level::warning, report);
 }
 
-/// The capability counts only in the first user namespace, which maps every id.
-bool may_lock_without_limit() {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    const std::string users = apps::first_line_of("/proc/self/uid_map");
-    return syscall(SYS_capget, &header, sets.data()) == 0 && (sets[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0 &&
-           (users.empty() || users.ends_with(" 4294967295"));
-}
-
 Finding check_memlock(bool any_nic) {
     rlimit limit{};
     getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -107,7 +97,7 @@ Finding check_memlock(bool any_nic) {
         return {"memlock", Level::ok, "unlimited"};
     }
     const std::string size = apps::format_size(limit.rlim_cur);
-    if (may_lock_without_limit()) {
+    if (apps::may_lock_without_limit()) {
         return {"memlock", Level::ok, fmt::format("{}, which CAP_IPC_LOCK lifts", size)};
     }
     if (limit.rlim_cur >= min_memory) {

@@ -64,7 +64,7 @@ std::vector<Patient> choose_patients(const Settings& settings, std::span<const D
     return patients;
 }
 
-int run(const CommandLine& command_line) {
+int examine_all(const CommandLine& command_line) {
     const std::optional<Settings> settings = read_settings(command_line);
     if (!settings) {
         return 0;
@@ -97,6 +97,10 @@ int run(const CommandLine& command_line) {
         apps::say(fmt::format("\nFaults: {}. Warnings: {}.", faults, warnings));
     }
     return faults != 0 ? status_with_faults : warnings != 0 ? status_with_warnings : 0;
+}
+
+int run(const CommandLine& command_line) {
+    return apps::with_json_failure(command_line, examine_all);
 }
 
 } // namespace

@@ -66,9 +66,7 @@ std::string output_of(const std::vector<std::string>& command) {
     int status = 0;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
-    if (apps::stop_requested()) {
-        throw Error(ErrorCode::wrong_state, "interrupted", "");
-    }
+    apps::throw_if_stop_requested();
     if (status != 0) {
         const int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
         throw Error(ErrorCode::system, fmt::format("the measurement ended with status {}", code),

@@ -49,15 +49,7 @@ int dispatch(CommandLine command_line) {
 } // namespace
 
 int run_command(const CommandLine& command_line) {
-    try {
-        return dispatch(command_line);
-    } catch (const Error& error) {
-        const std::vector<std::string>& words = command_line.options;
-        if (std::count(words.begin(), words.end(), "--json") > std::count(words.begin(), words.end(), "--probe")) {
-            apps::print_json({{"error", error.cause()}, {"remedy", error.remedy()}});
-        }
-        throw;
-    }
+    return apps::with_json_failure(command_line, dispatch);
 }
 
 } // namespace rdmadev::perf

@@ -164,9 +164,9 @@ int run(const CommandLine& command_line) {
         const std::optional<Script> script(asked.command_file);
         apps::Launcher launcher(command_line, {.min_lcores = asked.settings.lcores});
         return launcher.serve([&] { return run_session(launcher, asked, script); });
-    } catch (const Error& error) {
-        if (asked.json) {
-            print_json_failure(error);
+    } catch (const std::exception& error) {
+        if (apps::asks_for_json(command_line)) {
+            print_json_failure(apps::as_error(error));
         }
         throw;
     }

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "testpmd/plan.hpp"
 
+#include "common/limits.hpp"
 #include "common/program.hpp"
-#include "common/text.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 
@@ -13,6 +12,7 @@ namespace rdmadev::testpmd {
 namespace {
 
 using apps::bad_input;
+using apps::check_range;
 
 constexpr std::uint32_t default_burst = 32;
 constexpr std::uint32_t default_depth = 512;
@@ -20,14 +20,6 @@ constexpr std::uint32_t default_bytes_in_flight = 512 << 20;
 constexpr std::uint32_t default_bytes_verified = 8 << 20;
 constexpr std::uint32_t least_fragment = 64;
 constexpr std::uint32_t most_fragment = 32 << 10;
-
-void check_range(std::string_view field, std::uint64_t value, std::uint64_t least, std::uint64_t most,
-                 std::string_view whose) {
-    if (value < least || value > most) {
-        throw Error(ErrorCode::limit_exceeded, fmt::format("{} {} is out of range for {}", field, value, whose),
-                    fmt::format("Set {} to between {} and {}.", field, least, most));
-    }
-}
 
 void require(bool present, const Device& device, std::string_view feature) {
     if (!present) {
@@ -60,7 +52,7 @@ void check_transport(const Plan& plan, const Device& device) {
     }
 }
 
-void check_memory(const Plan& plan) {
+void check_footprint(const Plan& plan) {
     std::uint64_t buffers = 0;
     std::uint64_t slots = 0;
     for (const Side side : {Side::initiator, Side::responder}) {
@@ -69,13 +61,8 @@ void check_memory(const Plan& plan) {
         slots += shape.send_depth + shape.receive_depth;
     }
     constexpr std::uint64_t bytes_a_slot = 256; // for a descriptor, its records and our prebuilt request
-    const std::uint64_t needed = plan.qps * (buffers * plan.stride() + slots * bytes_a_slot);
-    const std::uint64_t most = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 2;
-    if (needed > most) {
-        throw Error(ErrorCode::no_memory,
-                    fmt::format("the run needs {} MiB; the limit is {}, half of memory", needed >> 20, most >> 20),
-                    "Lower the size, the depth or the qps.");
-    }
+    apps::check_memory(plan.qps * (buffers * plan.stride() + slots * bytes_a_slot),
+                       "Lower the size, the depth or the qps.");
 }
 
 } // namespace
@@ -131,7 +118,7 @@ void Plan::check(const Device& device) const {
     if (corrupt != 0 && count != 0) {
         check_range("corrupt", corrupt, 1, (count + qps - 1) / qps, "the first connection's share of the count");
     }
-    check_memory(*this);
+    check_footprint(*this);
 }
 
 Shape Plan::shape(Side side) const noexcept {

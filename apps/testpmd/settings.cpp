@@ -90,7 +90,7 @@ const std::vector<Setting>& setting_table() {
     using apps::parse_count;
     using apps::parse_size;
     static const std::vector<Setting> table{
-        choice("fwd", "--mode,--forward-mode", "MODE", &Settings::mode, mode_names(),
+        choice("fwd", "--mode", "MODE", &Settings::mode, mode_names(),
                "send (the default), write, read, atomic or echo"),
         number("size", &Settings::size, parse_size, 1, most_size, "Of a message, such as 64 (the default) or 64K"),
         number("burst", &Settings::burst, parse_count, 1, most_depth, "Requests for each doorbell; 32 by default"),

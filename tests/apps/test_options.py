@@ -2,6 +2,7 @@
 """Help, and what a wrong option is told."""
 
 import collections
+import json
 import os
 import pathlib
 import re
@@ -74,3 +75,7 @@ def test_an_address_in_use_is_refused(spawn, address):
 def test_a_failure_is_valid_json_whatever_the_user_typed():
     result = report("--cmdline-file", pathlib.Path(os.fsdecode(b'/no"such\\file\xff')), status=1)
     assert result["errors"] == 1 and '/no"such\\file\ufffd' in result["error"]
+
+
+def test_options_that_cannot_be_read_fail_in_json():
+    assert "--size" in json.loads(run("--json --size", status=1).stdout)["error"]

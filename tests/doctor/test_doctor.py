@@ -234,13 +234,17 @@ def test_a_device_that_hangs_meets_the_deadline_and_the_next_is_examined():
 
 @pytest.mark.parametrize("arguments, words", [
     ("--jsno", "Did you mean '--json'?"), ("--timeout 0", "0.1 to 3600"), ("--timeout soon", "--timeout"),
-    ("-l 0 -- --json", "starts no EAL")])
+    ("-l 0 --", "starts no EAL"), ("-l 0", "unknown option '-l'")])
 def test_bad_options_are_refused(arguments, words):
     done = run(DOCTOR, *arguments.split())
     assert (done.returncode, done.stdout) == (1, "") and words in done.stderr
 
 
-def test_help_and_version():
+def test_a_failure_to_run_is_json_too():
+    done = run(DOCTOR, "--json", "--timeout")
+    assert done.returncode == 1 and "--timeout" in json.loads(done.stdout)["error"]
+
+
+def test_help_has_the_statuses_and_no_eal():
     text = run(DOCTOR, "--help").stdout
     assert "Examples:" in text and "Exit status" in text and "EAL" not in text
-    assert run(DOCTOR, "--version").stdout.startswith("rdmadev-doctor 0.")

@@ -84,7 +84,7 @@ def test_either_end_notices_that_the_other_has_gone(victim, stop):
     ("rat", "rate"),
     ("rate --burts 3", "--burst"),
     ("rate --burst 64 -t 8", "a depth of 8"),
-    ("rate -s 0", "-s"),
+    ("rate -s 0", "--size: 0"),
     ("rate -D 0", "no time"),
     ("rate -D 1 -n 5", "exclude"),
     ("rate --json --csv", "one of them"),
@@ -95,6 +95,7 @@ def test_either_end_notices_that_the_other_has_gone(victim, stop):
     ("bandwidth -s 1G -q 1000 --verify", "half of memory"),
     ("latency --operation write --verify", "last byte"),
     ("cost", "--nic"),
+    ("cost --nic siw --no-huge", "unknown option"),
     ("cost --nic siw --burst 3", "power of two"),
     ("cost --nic siw --case wrte", "write"),
 ])

@@ -59,6 +59,7 @@ std::optional<Invocation> parse(const CommandLine& command_line) {
     Invocation given;
     Survey& survey = given.survey;
     apps::Options options("rdmadev-perf cost", summary, examples);
+    options.without_eal();
     options.value("--nic", "FAMILY", "The simulated NIC, such as mlx5", [&](auto& text) { survey.nic = text; });
     options.value("--profile", "P[,P]", "Its variant, as rdmadev-sim has it",
                   [&](auto& text) { given.profile = text; });

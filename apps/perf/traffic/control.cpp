@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "perf/traffic/control.hpp"
 
+#include "common/program.hpp"
 #include "common/text.hpp"
-#include "perf/traffic/crew.hpp"
 
 #include <cstring>
 
@@ -62,7 +62,7 @@ Message Control::wait() {
         if (const std::optional<Message> message = poll()) {
             return *message;
         }
-        check_for_interruption();
+        apps::throw_if_stop_requested();
     }
     throw Error(ErrorCode::timed_out, "the other end has been silent for five minutes", "Check that it is running.");
 }

@@ -7,12 +7,6 @@
 
 namespace rdmadev::perf::traffic {
 
-void check_for_interruption() {
-    if (apps::stop_requested()) {
-        throw Error(ErrorCode::wrong_state, "interrupted", "");
-    }
-}
-
 Crew::Crew(apps::Launcher& launcher, Library library, std::vector<Duty> duties)
     : library_(library), duties_(std::move(duties)) {
     std::vector<unsigned> lcores;
@@ -66,7 +60,7 @@ void Crew::wait_until(const std::function<bool()>& done, bool expects_progress) 
         if (launch_.wait_for(std::chrono::milliseconds(10)) == std::future_status::ready) {
             launch_.get();
         }
-        check_for_interruption();
+        apps::throw_if_stop_requested();
         const auto now = std::chrono::steady_clock::now();
         if (const std::uint64_t latest = duties_.front().end.total(library_); std::exchange(total, latest) != latest) {
             moved = now;

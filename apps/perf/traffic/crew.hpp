@@ -42,7 +42,4 @@ private:
     std::future<void> launch_;
 };
 
-/// Throws if a stop signal has come.
-void check_for_interruption();
-
 } // namespace rdmadev::perf::traffic

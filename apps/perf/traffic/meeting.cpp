@@ -27,14 +27,14 @@ std::string with_port(const std::string& address, std::uint64_t port) {
 }
 
 void dial(QueuePair& qp, const std::string& address, const Badge& badge) {
-    check_for_interruption();
+    apps::throw_if_stop_requested();
     connect(qp, address, {.private_data = badge.bytes(), .timeout = handshake_timeout});
 }
 
 /// Accepts the first caller with the badge of this connection, and of this run if there is one yet. Returns the run.
 std::uint32_t admit(Listener& listener, QueuePair& qp, std::optional<std::uint32_t> run, std::uint32_t connection) {
     for (const auto deadline = Clock::now() + handshake_timeout; !run || Clock::now() < deadline;) {
-        check_for_interruption();
+        apps::throw_if_stop_requested();
         std::optional<ConnectRequest> request = listener.wait(meeting_tick);
         const std::optional<Badge> badge = request ? Badge::read(request->private_data()) : std::nullopt;
         if (badge && badge->connection == connection && badge->run == run.value_or(badge->run)) {

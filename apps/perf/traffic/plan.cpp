@@ -2,27 +2,20 @@
 #include "perf/traffic/plan.hpp"
 
 #include "common/device_facts.hpp"
-#include "perf/traffic/machine.hpp"
+#include "common/limits.hpp"
 
 #include <fmt/core.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 namespace rdmadev::perf::traffic {
 namespace {
 
+using apps::check_range;
+
 constexpr std::uint32_t batches = 4;
 constexpr std::size_t working_set = 256 << 10; // of a QP's buffers, unless each request needs its own
-
-void hold_within(std::string_view option, std::uint64_t value, std::uint64_t least, std::uint64_t most,
-                 std::string_view whose) {
-    if (value < least || value > most) {
-        throw Error(ErrorCode::limit_exceeded, fmt::format("{} {} is out of range for {}", option, value, whose),
-                    fmt::format("Set {} to between {} and {}.", option, least, most));
-    }
-}
 
 /// Raises the limit as far as it goes.
 void check_limit(decltype(RLIMIT_NOFILE) resource, std::uint64_t needed, const char* what, const char* option) {
@@ -48,15 +41,10 @@ void check_machine(const Plan& plan, const Device& device, unsigned ends) {
             (rings + slots + (shape.outbox + shape.inbox) * plan.stride()) * plan.qps * (plan.with_verbs ? 2 : 1);
     }
     const std::uint64_t needed = ends == 2 ? bytes[0] + bytes[1] : std::max(bytes[0], bytes[1]);
-    const std::uint64_t most = static_cast<std::uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 2;
-    if (needed > most) {
-        throw Error(ErrorCode::no_memory,
-                    fmt::format("the run needs {} MiB; the limit is {}, half of memory", needed >> 20, most >> 20),
-                    "Lower --size, --tx-depth or --qp.");
-    }
+    apps::check_memory(needed, "Lower --size, --tx-depth or --qp.");
     if (shm) {
         check_limit(RLIMIT_NOFILE, std::uint64_t{ends} * plan.qps + 8 * plan.lcores + 64, "descriptors", "-n");
-    } else if (!apps::simulated() && geteuid() != 0) {
+    } else if (!apps::simulated() && !apps::may_lock_without_limit()) {
         check_limit(RLIMIT_MEMLOCK, needed, "bytes of locked memory", "-l");
     }
 }
@@ -66,8 +54,8 @@ void check_machine(const Plan& plan, const Device& device, unsigned ends) {
 void Plan::check(const Device& device, unsigned ends) const {
     const Capabilities& can = device.capabilities();
     const std::string& name = device.info().name;
-    hold_within("test", static_cast<unsigned>(test), 0, test_names.size() - 1, "this version");
-    hold_within("--operation", static_cast<unsigned>(operation), 0, operation_names.size() - 1, "this version");
+    check_range("test", static_cast<unsigned>(test), 0, test_names.size() - 1, "this version");
+    check_range("--operation", static_cast<unsigned>(operation), 0, operation_names.size() - 1, "this version");
     if (operation == Operation::atomic && !can.atomics) {
         throw Error(ErrorCode::unsupported, name + " has no atomics", "Choose send, write or read.");
     }
@@ -79,17 +67,17 @@ void Plan::check(const Device& device, unsigned ends) const {
                     "Leave out --verify, or verify WRITEs with rate.");
     }
     if (operation == Operation::atomic) {
-        hold_within("--size", size, 8, 8, "an atomic");
+        check_range("--size", size, 8, 8, "an atomic");
     }
-    hold_within("--size", size, 1, std::min(can.max_message, 1U << 30), name);
-    hold_within("--inline-size", max_inline, 0, can.max_inline, name);
-    hold_within("--tx-depth", depth, 1, std::min(can.max_send_depth, can.max_receive_depth) / 2 - 1, name);
-    hold_within("--burst", burst, 1, test == Test::latency ? 1 : depth, fmt::format("a depth of {}", depth));
-    hold_within("--lcores", lcores, 1, 128, "DPDK");
-    hold_within("--qp", qps, lcores, 1 << 16, fmt::format("{} lcores", lcores));
+    check_range("--size", size, 1, std::min(can.max_message, 1U << 30), name);
+    check_range("--inline-size", max_inline, 0, can.max_inline, name);
+    check_range("--tx-depth", depth, 1, std::min(can.max_send_depth, can.max_receive_depth) / 2 - 1, name);
+    check_range("--burst", burst, 1, test == Test::latency ? 1 : depth, fmt::format("a depth of {}", depth));
+    check_range("--lcores", lcores, 1, 128, "DPDK");
+    check_range("--qp", qps, lcores, 1 << 16, fmt::format("{} lcores", lcores));
     for (const Side side : {Side::initiator, Side::responder}) {
         const std::uint64_t each = shape(side).send_depth + shape(side).window;
-        hold_within("--qp", qps, 1, can.max_cq_depth / each * lcores, fmt::format("{}'s CQs at this depth", name));
+        check_range("--qp", qps, 1, can.max_cq_depth / each * lcores, fmt::format("{}'s CQs at this depth", name));
     }
     check_machine(*this, device, ends);
 }
