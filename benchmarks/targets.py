@@ -101,7 +101,7 @@ def lcores(bench: Bench) -> None:
     """Short runs take turns, and the median pair counts, since a machine's speed drifts."""
     operations, pairs = ["write", "send"], 21
     reports = iter(bench.run("lcores", [
-        Point("lcores", ["rate", f"--operation={operation}", f"--lcores={count}", "--responder=same", "--rounds=3",
+        Point("lcores", ["rate", f"--mode={operation}", f"--nb-cores={count}", "--responder=same", "--rounds=3",
                          "--duration=0.05"]) for operation in operations for _ in range(pairs) for count in (1, 2)]))
     lines = []
     for operation in operations:
@@ -131,7 +131,7 @@ def channel(bench: Bench) -> None:
 
 def many_qps(bench: Bench) -> None:
     reports = bench.run("many-qps", [
-        Point("many-qps", ["cost", f"--nic={nic}", f"--qp={count}", "--case=write,receive,idle", "--burst=1,32",
+        Point("many-qps", ["cost", f"--nic={nic}", f"--qps={count}", "--case=write,receive,idle", "--burst=1,32",
                            "--measure=instructions", "--no-stock"]) for nic in bench.nics for count in (1, 1000)])
     lines = []
     for one, many in zip(reports[::2], reports[1::2]):
@@ -147,7 +147,7 @@ def set_up(bench: Bench) -> None:
     """Each connection is two QPs, both in this process. shm takes a descriptor for each."""
     counts = [MOST_QPS // 100, MOST_QPS // 10, MOST_QPS]
     reports = bench.run("set-up", [
-        Point("set-up", ["rate", f"--qp={count // 2}", "--tx-depth=16", "--iters=16",
+        Point("set-up", ["rate", f"--qps={count // 2}", "--depth=16", "--iters=16",
                          "--rounds=1", "--verify"]) for count in counts])
     shares = {"µs to create": [each["setup"]["create_seconds"] * 1e6 for each in reports],
               "µs to connect": [each["setup"]["connect_seconds"] * 1e6 for each in reports],

@@ -22,7 +22,7 @@ Usage: rdmadev-perf [EAL options --] COMMAND [options]
 `rdmadev-perf COMMAND --help` lists the options. rdmadev-bench sweeps them, and draws plots.
 
 Examples:
-  rdmadev-perf rate --operation write
+  rdmadev-perf rate --mode write
   rdmadev-perf latency -d mlx5_0 --connect 192.0.2.1:7471 --verbs
   rdmadev-perf cost --nic mlx5)";
 

@@ -118,5 +118,5 @@ def test_the_conformance_suite_starts_its_own_peers_and_writes_a_report(prefix):
 
 @needs("perf", "shm")
 def test_the_benchmark_scripts_find_their_program(prefix):
-    prefix.run(*"rdmadev-bench sweep --operation write --burst 1,2 --rounds 1 -D 0.01 --output sweep.json".split())
+    prefix.run(*"rdmadev-bench sweep --mode write --burst 1,2 --rounds 1 -D 0.01 --output sweep.json".split())
     assert len(json.loads((prefix.folder / "sweep.json").read_text())["points"]) == 2

@@ -51,11 +51,12 @@ def test_a_sweep_saves_plots_and_compares(tmp_path):
 
 
 @pytest.mark.parametrize("axes, words", [
-    ("--lcores 1,128", "lcores, and has"),
-    ("--size 64,1G --qp 1000", "half of memory"),
+    ("--nb-cores 1,128", "lcores, and has"),
+    ("--size 64,1G --qps 1000", "half of memory"),
     ("--burst 1,x", "--burst"),
-    ("--burst " + ",".join(map(str, range(1, 200))) + " --qp " + ",".join(map(str, range(1, 200))), "the limit is"),
-], ids=["lcores", "memory", "word", "points"])
+    ("--bur 1", "unrecognized"),
+    ("--burst " + ",".join(map(str, range(1, 200))) + " --qps " + ",".join(map(str, range(1, 200))), "the limit is"),
+], ids=["lcores", "memory", "word", "abbreviation", "points"])
 def test_a_sweep_that_cannot_fit_never_starts(tmp_path, axes, words):
     assert words in complaint(f"{SWEEP} --no-plots {axes} -o", tmp_path / "out.json")
     assert not list(tmp_path.iterdir())
@@ -65,20 +66,20 @@ def test_the_standard_sweeps_leave_out_what_cannot_run(tmp_path):
     """The real program checks the points in question. A stand-in answers the rest, since the sweeps are long."""
     bench = beside_a_stand_in(tmp_path, f'''
         case "$*" in
-        *--burst=*|*--qp=*) ;;
+        *--burst=*|*--qps=*) ;;
         *--check*) exec {shlex.quote(shutil.which("rdmadev-perf"))} "$@";;
         esac
         echo {shlex.quote(json.dumps(first_report()))}''')
-    words = (f"--lcores (0-1)@{min(os.sched_getaffinity(0))} -- sweep --no-plots --operation write,atomic --verify "
+    words = (f"--lcores (0-1)@{min(os.sched_getaffinity(0))} -- sweep --no-plots --mode write,atomic --verify "
              "--responder own -o")
     points = report("env", bench, *words.split(), tmp_path / "out.json")["points"]
 
     def chosen(sweep, place):
         return {point["command"][place] for point in points if point["sweep"] == sweep}
 
-    assert chosen("latency", 2) == {"--operation=atomic"}
-    assert chosen("size", 2) == {"--operation=write"}
-    assert chosen("lcores", 3) == {"--lcores=1"}
+    assert chosen("latency", 2) == {"--mode=atomic"}
+    assert chosen("size", 2) == {"--mode=write"}
+    assert chosen("lcores", 3) == {"--nb-cores=1"}
 
 
 def test_a_point_that_fails_after_its_report_is_not_kept(tmp_path):

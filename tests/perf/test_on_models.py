@@ -7,12 +7,12 @@ from measuring import BRIEFLY, complaint, report, run
 
 
 @pytest.mark.parametrize("nic, test", [
-    ("mlx5", "rate --operation send -s 32 --verify"),
-    ("mlx5", "rate --operation atomic --verify"),
-    ("mlx5", "latency --operation write"),
-    ("siw", "rate --operation send -t 4 -l 2 --verify"),
-    ("siw", "bandwidth --operation write --verify"),
-    ("ipath", "rate --operation read --verify"),
+    ("mlx5", "rate --mode send -s 32 --verify"),
+    ("mlx5", "rate --mode atomic --verify"),
+    ("mlx5", "latency --mode write"),
+    ("siw", "rate --mode send -t 4 -l 2 --verify"),
+    ("siw", "bandwidth --mode write --verify"),
+    ("ipath", "rate --mode read --verify"),
     ("ipath", "latency --verify"),
 ])
 def test_libibverbs_runs_beside_us(nic, test):
@@ -50,14 +50,14 @@ def test_cost_has_every_figure_and_keeps_its_profiles(tmp_path):
 @pytest.mark.parametrize("nic", re.findall(r"^\w+$", run("rdmadev-sim --help").stdout, re.MULTILINE))
 def test_every_case_moves_its_payloads(nic):
     """Each cell checks its own payloads and contexts."""
-    rows = report(f"rdmadev-perf cost --nic {nic} --burst 32 --qp 3 --case write,send,receive,mixed,idle "
+    rows = report(f"rdmadev-perf cost --nic {nic} --burst 32 --qps 3 --case write,send,receive,mixed,idle "
                   "--measure doorbells")["rows"]
     assert [row["case"] for row in rows] == ["write", "send", "receive", "mixed", "idle"]
     assert 0 < rows[0]["ours"]["doorbells"] <= rows[0]["stock"]["doorbells"]
 
 
 def test_every_case_moves_its_payloads_through_the_c_interface():
-    found = report("rdmadev-perf cost --nic mlx5 --burst 32 --qp 2 --measure doorbells --no-stock --in-c")
+    found = report("rdmadev-perf cost --nic mlx5 --burst 32 --qps 2 --measure doorbells --no-stock --in-c")
     assert found["interface"] == "C"
     assert [row["ours"]["doorbells"] for row in found["rows"] if row["case"] == "write"] == [1 / 32]
 

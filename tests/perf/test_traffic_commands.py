@@ -15,7 +15,7 @@ OPERATIONS = ["send", "write", "read", "atomic"]
 @pytest.mark.parametrize("sharing", ["", "--no-share"])
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_rate_verifies_whole_bursts_on_every_qp(operation, sharing):
-    found = report(f"rdmadev-perf rate --operation {operation} -l 7 -t 30 -q 3 -n 1000 --rounds 2 --verify {sharing}")
+    found = report(f"rdmadev-perf rate --mode {operation} -l 7 -t 30 -q 3 -n 1000 --rounds 2 --verify {sharing}")
     row, = found["rows"]
     assert row["requests"] == 1001 * 3 * 2
     assert len(row["rounds"]) == 2 and row["cycles"] > 0
@@ -31,7 +31,7 @@ def test_a_burst_rings_one_doorbell():
 @pytest.mark.parametrize("operation, kind", zip(OPERATIONS, ["one way", "one way", "round trip", "round trip"]))
 def test_latency_says_which_it_is(operation, kind):
     verify = "" if operation == "write" else "--verify"
-    row, = report(f"rdmadev-perf latency --operation {operation} -q 2 -n 500 --rounds 1 {verify}",
+    row, = report(f"rdmadev-perf latency --mode {operation} -q 2 -n 500 --rounds 1 {verify}",
                   "--responder=same")["rows"]
     assert (row["latency"], row["requests"]) == (kind, 1000)
     assert list(row["latency_ns"]) == ["min", "p50", "p90", "p99", "p99.9", "max"]
@@ -42,19 +42,19 @@ def test_latency_says_which_it_is(operation, kind):
 
 def test_each_lcore_takes_its_share_of_the_qps():
     cpu = min(os.sched_getaffinity(0))
-    found = report(f"rdmadev-perf --lcores (0-2)@{cpu} -- bandwidth --lcores 3 -q 4 -s 5000 --verify {BRIEFLY}")
+    found = report(f"rdmadev-perf --lcores (0-2)@{cpu} -- bandwidth --nb-cores 3 -q 4 -s 5000 --verify {BRIEFLY}")
     assert found["rows"][0]["requests"] == 4 * 64
     assert found["responder"] == "same lcores"
     assert [lcore["cpu"] for lcore in found["initiator_lcores"]] == [cpu] * 3
 
 
 def test_table_and_csv():
-    assert "ns, round trip" in run(f"rdmadev-perf latency --operation read {BRIEFLY}").stdout
+    assert "ns, round trip" in run(f"rdmadev-perf latency --mode read {BRIEFLY}").stdout
     line, = csv.DictReader(run(f"rdmadev-perf bandwidth --csv {BRIEFLY}").stdout.splitlines())
     assert (line["library"], line["size"], line["requests"]) == ("rdmadev", "65536", "64")
 
 
-@pytest.mark.parametrize("test", ["rate --operation write --verify", "latency --operation write", "bandwidth --verify"])
+@pytest.mark.parametrize("test", ["rate --mode write --verify", "latency --mode write", "bandwidth --verify"])
 def test_a_listener_follows_its_connector(test):
     name = uuid.uuid4().hex
     with started(f"rdmadev-perf rate --json --listen {name}") as listener:
@@ -69,7 +69,7 @@ def test_a_listener_follows_its_connector(test):
 def test_either_end_notices_that_the_other_has_gone(victim, stop):
     name = uuid.uuid4().hex
     with started(f"rdmadev-perf rate --listen {name}") as listener, \
-            started(f"rdmadev-perf rate --connect {name} --operation write -D 100") as connector:
+            started(f"rdmadev-perf rate --connect {name} --mode write -D 100") as connector:
         deadline = time.monotonic() + PATIENCE
         while Path("/proc/net/unix").read_text().count(name) < 3 and time.monotonic() < deadline:
             time.sleep(0.01)  # until it listens, and has accepted the control QP and the other
@@ -88,12 +88,12 @@ def test_either_end_notices_that_the_other_has_gone(victim, stop):
     ("rate -D 0", "no time"),
     ("rate -D 1 -n 5", "exclude"),
     ("rate --json --csv", "one of them"),
-    ("rate --operation atomic -s 16", "an atomic"),
+    ("rate --mode atomic -s 16", "an atomic"),
     ("rate --verbs", "cannot drive shm0"),
-    ("rate --lcores 128", "lcores, and has"),
-    ("bandwidth -s 1G -q 60000", "--qp"),
+    ("rate --nb-cores 128", "lcores, and has"),
+    ("bandwidth -s 1G -q 60000", "--qps"),
     ("bandwidth -s 1G -q 1000 --verify", "half of memory"),
-    ("latency --operation write --verify", "last byte"),
+    ("latency --mode write --verify", "last byte"),
     ("cost", "--nic"),
     ("cost --nic siw --no-huge", "unknown option"),
     ("cost --nic siw --burst 3", "power of two"),

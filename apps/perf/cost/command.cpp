@@ -27,7 +27,7 @@ constexpr const char* summary =
 
 constexpr const char* examples = R"(  rdmadev-perf cost --nic mlx5
   rdmadev-perf cost --nic siw --case write --burst 32 --measure instructions --keep profiles
-  rdmadev-perf cost --nic qelr --case write,idle --qp 1000 --measure instructions --no-stock)";
+  rdmadev-perf cost --nic qelr --case write,idle --qps 1000 --measure instructions --no-stock)";
 
 struct Invocation {
     Survey survey;
@@ -71,7 +71,7 @@ std::optional<Invocation> parse(const CommandLine& command_line) {
                     });
     add_list_option(options, "-l,--burst", "LIST", "Requests a post, and a poll's budget (1,8,32)", survey.bursts,
                     parse_burst);
-    options.value("-q,--qp", "N", "QPs on the CQ, which take turns (1)",
+    options.value("-q,--qps", "N", "QPs on the CQ, which take turns (1)",
                   [&](auto& text) { survey.qps = static_cast<std::uint32_t>(apps::parse_count(text, 1, 4096)); });
     add_list_option(options, "--measure", "LIST", "Of instructions, time and doorbells (all)", given.measures,
                     parse_measure);

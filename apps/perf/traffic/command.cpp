@@ -18,10 +18,10 @@ constexpr std::array summaries{
     "The time of one request at a time: one way for send and write, as half of a ping-pong,\n"
     "and the round trip for read and atomic."};
 
-constexpr const char* examples = R"(  rdmadev-perf rate --operation write --burst 32 --lcores 2
+constexpr const char* examples = R"(  rdmadev-perf rate --mode write --burst 32 --nb-cores 2
   rdmadev-perf bandwidth -d mlx5_0 -s 1M --verbs --verify
   rdmadev-perf -l 0 -- latency -d siw0 --listen 192.0.2.1:7471
-  rdmadev-perf -l 1 -- latency -d siw0 --connect 192.0.2.1:7471 --operation read --json)";
+  rdmadev-perf -l 1 -- latency -d siw0 --connect 192.0.2.1:7471 --mode read --json)";
 
 enum class Responder : std::uint8_t { own, same };
 
@@ -48,20 +48,20 @@ void add_traffic_options(apps::Options& options, Invocation& given) {
     };
     Plan& plan = given.plan;
     options.heading("Traffic (a listener takes these from its connector)");
-    options.value("--operation", "OP", "send (the default), write, read or atomic", [&](auto& text) {
-        plan.operation = static_cast<Operation>(
-            apps::parse_choice(text, {operation_names.begin(), operation_names.end()}, "operation"));
+    options.value("--mode", "MODE", "send (the default), write, read or atomic", [&](auto& text) {
+        plan.operation =
+            static_cast<Operation>(apps::parse_choice(text, {operation_names.begin(), operation_names.end()}, "mode"));
     });
     options.value("-s,--size", "BYTES", "Of a message (rate 64, bandwidth 64K, latency 8)", bytes(given.size, 1));
     if (plan.test != Test::latency) {
         options.value("-l,--burst", "N", "Requests a post (rate 32, bandwidth 1)", count(given.burst, 1 << 15));
-        options.value("-t,--tx-depth", "N", "Requests in flight on a QP (rate 512, bandwidth 16)",
+        options.value("-t,--depth", "N", "Requests in flight on a QP (rate 512, bandwidth 16)",
                       count(given.depth, 1 << 15));
     }
     options.value("-I,--inline-size", "BYTES", "The longest message to inline (32; latency 220; at most the device's)",
                   bytes(given.max_inline, 0));
-    options.value("-q,--qp", "N", "QPs in all (one for each lcore)", count(given.qps, 1 << 16));
-    options.value("--lcores", "N", "Lcores that post, each with a CQ of its own (1)", count(plan.lcores, 128));
+    options.value("-q,--qps", "N", "QPs in all (one for each lcore)", count(given.qps, 1 << 16));
+    options.value("--nb-cores", "N", "Lcores that post, each with a CQ of its own (1)", count(plan.lcores, 128));
     options.flag("--verify", "Check every payload, which costs speed", [&] { plan.verify = 1; });
     options.flag("--no-share", "On shm, keep the buffers private", [&] { plan.share = 0; });
     options.flag("--verbs", "Run tuned libibverbs too, in alternate rounds", [&] { plan.with_verbs = 1; });
@@ -141,7 +141,7 @@ Placement place(const Invocation& given, const Plan& plan, const Capabilities& c
     if (needed > ranked.size()) {
         throw Error(
             ErrorCode::limit_exceeded, fmt::format("the run needs {} lcores, and has {}", needed, ranked.size()),
-            own ? "Lower --lcores, or give --responder same." : "Lower --lcores, or give the EAL more with -l.");
+            own ? "Lower --nb-cores, or give --responder same." : "Lower --nb-cores, or give the EAL more with -l.");
     }
     // An initiator and its responder are neighbours, and so share what caches they can.
     Placement placement;

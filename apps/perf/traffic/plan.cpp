@@ -26,7 +26,7 @@ void check_limit(decltype(RLIMIT_NOFILE) resource, std::uint64_t needed, const c
     if (needed > limit.rlim_max) {
         throw Error(ErrorCode::limit_exceeded,
                     fmt::format("the run needs {} {}; the limit is {}", needed, what, limit.rlim_max),
-                    fmt::format("Raise ulimit {}, or lower --qp.", option));
+                    fmt::format("Raise ulimit {}, or lower --qps.", option));
     }
 }
 
@@ -41,7 +41,7 @@ void check_machine(const Plan& plan, const Device& device, unsigned ends) {
             (rings + slots + (shape.outbox + shape.inbox) * plan.stride()) * plan.qps * (plan.with_verbs ? 2 : 1);
     }
     const std::uint64_t needed = ends == 2 ? bytes[0] + bytes[1] : std::max(bytes[0], bytes[1]);
-    apps::check_memory(needed, "Lower --size, --tx-depth or --qp.");
+    apps::check_memory(needed, "Lower --size, --depth or --qps.");
     if (shm) {
         check_limit(RLIMIT_NOFILE, std::uint64_t{ends} * plan.qps + 8 * plan.lcores + 64, "descriptors", "-n");
     } else if (!apps::simulated() && !apps::may_lock_without_limit()) {
@@ -55,7 +55,7 @@ void Plan::check(const Device& device, unsigned ends) const {
     const Capabilities& can = device.capabilities();
     const std::string& name = device.info().name;
     check_range("test", static_cast<unsigned>(test), 0, test_names.size() - 1, "this version");
-    check_range("--operation", static_cast<unsigned>(operation), 0, operation_names.size() - 1, "this version");
+    check_range("--mode", static_cast<unsigned>(operation), 0, operation_names.size() - 1, "this version");
     if (operation == Operation::atomic && !can.atomics) {
         throw Error(ErrorCode::unsupported, name + " has no atomics", "Choose send, write or read.");
     }
@@ -71,13 +71,13 @@ void Plan::check(const Device& device, unsigned ends) const {
     }
     check_range("--size", size, 1, std::min(can.max_message, 1U << 30), name);
     check_range("--inline-size", max_inline, 0, can.max_inline, name);
-    check_range("--tx-depth", depth, 1, std::min(can.max_send_depth, can.max_receive_depth) / 2 - 1, name);
+    check_range("--depth", depth, 1, std::min(can.max_send_depth, can.max_receive_depth) / 2 - 1, name);
     check_range("--burst", burst, 1, test == Test::latency ? 1 : depth, fmt::format("a depth of {}", depth));
-    check_range("--lcores", lcores, 1, 128, "DPDK");
-    check_range("--qp", qps, lcores, 1 << 16, fmt::format("{} lcores", lcores));
+    check_range("--nb-cores", lcores, 1, 128, "DPDK");
+    check_range("--qps", qps, lcores, 1 << 16, fmt::format("{} lcores", lcores));
     for (const Side side : {Side::initiator, Side::responder}) {
         const std::uint64_t each = shape(side).send_depth + shape(side).window;
-        check_range("--qp", qps, 1, can.max_cq_depth / each * lcores, fmt::format("{}'s CQs at this depth", name));
+        check_range("--qps", qps, 1, can.max_cq_depth / each * lcores, fmt::format("{}'s CQs at this depth", name));
     }
     check_machine(*this, device, ends);
 }

@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from . import __doc__ as summary
 from . import compare, plots, sweep
@@ -16,17 +16,20 @@ from .errors import Refusal
 from .results import VERSION, Results
 from .runner import Perf, run_points
 
-AXES = {"lcores": "lcores that post", "burst": "requests a post", "size": "bytes a message", "qp": "QPs in all",
-        "tx-depth": "requests in flight on a QP", "numa": "of near, far and spread"}
+AXES = {"nb-cores": "lcores that post", "burst": "requests a post", "size": "bytes a message", "qps": "QPs in all",
+        "depth": "requests in flight on a QP", "numa": "of near, far and spread"}
 
 EXAMPLES = """examples:
   rdmadev-bench sweep                                     # each axis in turn, on shm0
-  rdmadev-bench sweep -d mlx5_0 --verbs --lcores 1,2,4,8 --numa near,far -o new.json
-  rdmadev-bench -l 8-15 -- sweep --test bandwidth --size 4K,64K,1M --operation read
+  rdmadev-bench sweep -d mlx5_0 --verbs --nb-cores 1,2,4,8 --numa near,far -o new.json
+  rdmadev-bench -l 8-15 -- sweep --test bandwidth --size 4K,64K,1M --mode read
   rdmadev-bench compare old.json new.json"""
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)  # or a new option could break a script that abbreviates
+
     def error(self, message: str) -> NoReturn:
         raise Refusal(message, f"`{self.prog} --help` lists the options.")
 
@@ -51,7 +54,7 @@ def make_parser() -> Parser:
                               "lists given, such as --burst 1,8,32. With none, it sweeps each axis in turn.")
     for name, meaning in AXES.items():
         run.add_argument(f"--{name}", dest=name, type=word_list, metavar="LIST", help=meaning)
-    run.add_argument("--operation", type=word_list, metavar="LIST", help="of send, write, read and atomic")
+    run.add_argument("--mode", type=word_list, metavar="LIST", help="of send, write, read and atomic")
     run.add_argument("--test", choices=["rate", "bandwidth", "latency"], help="rate by default")
     run.add_argument("-d", "--device", metavar="NAME", help="shm0 by default")
     run.add_argument("--responder", choices=["own", "same"], help="its lcores; own if every point has enough")
@@ -94,10 +97,10 @@ def run_sweep(given: argparse.Namespace, eal_options: list[str]) -> int:
     shared = [f"--{name}={options[name]}" for name in ("device", "rounds", "duration") if options[name] is not None]
     shared += [f"--{name.replace('_', '-')}" for name in ("verbs", "verify", "no_share") if options[name]]
     if given.test or any(options[name] for name in AXES):
-        axes = {name: options[name] for name in ("operation", *AXES) if options[name]}
+        axes = {name: options[name] for name in ("mode", *AXES) if options[name]}
         sweeps = [sweep.Sweep(given.test or "rate", given.test or "rate", axes)]
     else:
-        sweeps = sweep.standard_sweeps(perf, shared, given.operation, given.responder)
+        sweeps = sweep.standard_sweeps(perf, shared, given.mode, given.responder)
     print("Checking that every point fits this machine", file=sys.stderr, flush=True)
     points = [point for each in sweeps for point in sweep.checked_points(perf, each, shared, given.responder)]
 

@@ -34,30 +34,30 @@ def lcore_counts(most: int) -> list[str]:
     return [str(count) for count in sorted({most, *(1 << power for power in range(most.bit_length()))})]
 
 
-def standard_sweeps(perf: Perf, shared: list[str], operations: list[str] | None, responder: str | None) -> list[Sweep]:
+def standard_sweeps(perf: Perf, shared: list[str], modes: list[str] | None, responder: str | None) -> list[Sweep]:
     """One axis at a time, as far as this machine goes. The user chose no axis, so each leaves out what cannot run."""
     def available(numa: str) -> int:
         lcores = int(perf.run(Point("", ["rate", f"--numa={numa}", *shared]), "--check")["lcores_available"])
         return max(lcores // 2, 1) if responder == "own" else lcores
 
-    both = {"operation": operations or ["send", "write"]}
-    sized = [name for name in both["operation"] if name != "atomic"]
+    both = {"mode": modes or ["send", "write"]}
+    sized = [name for name in both["mode"] if name != "atomic"]
     timed = [name for name in sized if name != "write" or "--verify" not in shared]
     sweeps = [
-        Sweep("lcores", "rate", {**both, "lcores": lcore_counts(available("near"))}),
+        Sweep("lcores", "rate", {**both, "nb-cores": lcore_counts(available("near"))}),
         Sweep("burst", "rate", {**both, "burst": ["1", "2", "4", "8", "16", "32", "64"]}),
-        Sweep("size", "bandwidth", {"operation": sized, "size": ["256", "1K", "4K", "16K", "64K", "256K", "1M"]}),
-        Sweep("qps", "rate", {**both, "qp": ["1", "4", "16", "64", "256"], "tx-depth": ["64"]}),
-        Sweep("latency", "latency", {"operation": timed, "size": ["8", "64", "512", "4K"]}),
-        Sweep("latency", "latency", {"operation": [name for name in both["operation"] if name not in sized]}),
+        Sweep("size", "bandwidth", {"mode": sized, "size": ["256", "1K", "4K", "16K", "64K", "256K", "1M"]}),
+        Sweep("qps", "rate", {**both, "qps": ["1", "4", "16", "64", "256"], "depth": ["64"]}),
+        Sweep("latency", "latency", {"mode": timed, "size": ["8", "64", "512", "4K"]}),
+        Sweep("latency", "latency", {"mode": [name for name in both["mode"] if name not in sized]}),
     ]
     if machine.describe()["numa_nodes"] > 1:
         try:
             counts = lcore_counts(available("far"))
         except Refusal:  # the EAL's options keep us to one node
             return sweeps
-        sweeps.append(Sweep("numa", "rate", {"operation": both["operation"][-1:], "numa": ["near", "far", "spread"],
-                                             "lcores": counts}))
+        sweeps.append(Sweep("numa", "rate", {"mode": both["mode"][-1:], "numa": ["near", "far", "spread"],
+                                             "nb-cores": counts}))
     return sweeps
 
 
