@@ -8,9 +8,9 @@ perf_data_path = static_library('perf_data_path',
 
 # The rest is for the console, and compiles much faster without the optimiser.
 perf_console = static_library('perf_console',
-    'child.cpp', 'commands.cpp', 'cost/callgrind.cpp', 'cost/command.cpp', 'output.cpp', 'traffic/command.cpp',
-    'traffic/control.cpp', 'traffic/end.cpp', 'traffic/machine.cpp', 'traffic/meeting.cpp', 'traffic/plan.cpp',
-    'traffic/report.cpp', 'traffic/rounds.cpp', 'verbs/objects.cpp',
+    'child.cpp', 'commands.cpp', 'cost/callgrind.cpp', 'cost/command.cpp', 'cost/report.cpp', 'output.cpp',
+    'traffic/command.cpp', 'traffic/control.cpp', 'traffic/end.cpp', 'traffic/machine.cpp', 'traffic/meeting.cpp',
+    'traffic/plan.cpp', 'traffic/report.cpp', 'traffic/rounds.cpp', 'verbs/objects.cpp',
     dependencies: perf_dependencies, override_options: ['optimization=0'])
 perf = executable('rdmadev-perf', 'main.cpp', link_with: [perf_console, perf_data_path],
                   dependencies: perf_dependencies, override_options: ['optimization=0'],

@@ -67,18 +67,6 @@ void add_format_options(apps::Options& options, Format& format) {
     options.flag("--csv", "Print CSV, and all else on standard error", [=] { choose(Format::csv); });
 }
 
-std::vector<std::string> split_list(const std::string& text) {
-    std::vector<std::string> words(1);
-    for (const char letter : text) {
-        if (letter == ',') {
-            words.emplace_back();
-        } else {
-            words.back() += letter;
-        }
-    }
-    return words;
-}
-
 void print_table(const std::vector<std::vector<std::string>>& lines) {
     std::vector<std::size_t> widths;
     for (const auto& cells : lines) {

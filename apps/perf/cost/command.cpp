@@ -1,16 +1,18 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// The half of `cost` that starts the probes, one for each measure, and reports what they found.
+// The half of `cost` that starts the probes, one for each measure, and gathers what they found.
 #include "common/program.hpp"
 #include "common/text.hpp"
 #include "perf/child.hpp"
 #include "perf/commands.hpp"
 #include "perf/cost/callgrind.hpp"
 #include "perf/cost/probe.hpp"
+#include "perf/cost/report.hpp"
 #include "perf/output.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <filesystem>
 #include <sstream>
@@ -42,6 +44,22 @@ struct Invocation {
     Format format = Format::table;
 };
 
+/// Adds an option whose value is a list such as `1,8,32`. Repeats are dropped.
+template <class Item, class Parser>
+void add_list_option(apps::Options& options, const std::string& names, const std::string& help, std::vector<Item>& list,
+                     Parser parse) {
+    options.value(names, "LIST", help, [&list, parse](const std::string& text) {
+        list.clear();
+        std::istringstream words(text + ',');
+        for (std::string word; std::getline(words, word, ',');) {
+            const auto item = static_cast<Item>(parse(word));
+            if (std::ranges::count(list, item) == 0) {
+                list.push_back(item);
+            }
+        }
+    });
+}
+
 Measure parse_measure(const std::string& word) {
     return static_cast<Measure>(apps::parse_choice(word, {measure_names.begin(), measure_names.end()}, "measure"));
 }
@@ -65,16 +83,14 @@ std::optional<Invocation> parse(const CommandLine& command_line) {
                   [&](auto& text) { given.profile = text; });
     options.value("--arguments", "KEY=VALUE", "For our driver, such as driver=verbs",
                   [&](auto& text) { survey.device_arguments = text; });
-    add_list_option(options, "--case", "LIST", "Of write, send, receive, mixed and idle (all but idle)", survey.cases,
+    add_list_option(options, "--case", "Of write, send, receive, mixed and idle (all but idle)", survey.cases,
                     [](auto& word) {
                         return apps::parse_choice(word, {case_names.begin(), case_names.end()}, "case");
                     });
-    add_list_option(options, "-l,--burst", "LIST", "Requests a post, and a poll's budget (1,8,32)", survey.bursts,
-                    parse_burst);
+    add_list_option(options, "-l,--burst", "Requests a post, and a poll's budget (1,8,32)", survey.bursts, parse_burst);
     options.value("-q,--qps", "N", "QPs on the CQ, which take turns (1)",
                   [&](auto& text) { survey.qps = static_cast<std::uint32_t>(apps::parse_count(text, 1, 4096)); });
-    add_list_option(options, "--measure", "LIST", "Of instructions, time and doorbells (all)", given.measures,
-                    parse_measure);
+    add_list_option(options, "--measure", "Of instructions, time and doorbells (all)", given.measures, parse_measure);
     options.value("--rounds", "N", "Timed rounds of 256 requests (100)",
                   [&](auto& text) { survey.rounds = static_cast<std::uint32_t>(apps::parse_count(text, 1, 100'000)); });
     options.flag("--no-stock", "Measure only ours", [&] { survey.with_stock = false; });
@@ -184,53 +200,6 @@ void take_figures(const Invocation& given, const std::string& output, const Scra
     }
 }
 
-void print_for_people(const Json& report) {
-    constexpr std::array figures{std::pair("instructions", "instructions"), std::pair("ns", "ns, warm"),
-                                 std::pair("ns_flushed", "ns, flushed"), std::pair("doorbells", "doorbells")};
-    std::vector<std::vector<std::string>> lines{{"", ""}, {"case", "burst"}};
-    const auto add_line = [&](const Json& row, const char* stock, const std::string& label) {
-        std::vector<std::string> cells{label, row["burst"].dump()};
-        for (const auto& [figure, title] : figures) {
-            if (!row["ours"].contains(figure)) {
-                continue;
-            }
-            const auto add = [&](const char* above, const char* heading, const std::string& text) {
-                if (lines.size() == 2) {
-                    lines[0].emplace_back(above);
-                    lines[1].emplace_back(heading);
-                }
-                cells.push_back(text);
-            };
-            const bool counted = figure == std::string_view("doorbells");
-            const double ours = row["ours"][figure];
-            add(title, "ours", fmt::format("{:.{}f}", ours, counted ? 3 : 1));
-            if (row.contains(stock)) {
-                const double theirs = row[stock][figure];
-                add("", "stock", fmt::format("{:.{}f}", theirs, counted ? 3 : 1));
-                if (!counted) {
-                    add("", "ratio", fmt::format("{:.2f}", theirs / ours));
-                }
-            }
-        }
-        lines.push_back(cells);
-    };
-    bool sparse = false;
-    for (const Json& row : report["rows"]) {
-        add_line(row, "stock", row["case"]);
-        if (row.contains("stock_sparse")) {
-            add_line(row, "stock_sparse", row["case"].get<std::string>() + "*");
-            sparse = true;
-        }
-    }
-    apps::say(fmt::format("Simulated {}, driver {}, QPs on the CQ: {}. The host's cost of a request, without MMIO, "
-                          "PCIe or the kernel.",
-                          report["nic"].get<std::string>(), report["driver"].get<std::string>(), report["qps"].dump()));
-    print_table(lines);
-    if (sparse) {
-        apps::say("* stock signals one send in 32, and so learns of none sooner");
-    }
-}
-
 } // namespace
 } // namespace cost
 
@@ -263,7 +232,7 @@ int run_cost(const CommandLine& command_line) {
         command.insert(command.end(), command_line.options.begin(), command_line.options.end());
         cost::take_figures(*given, output_of(command), scratch, report);
     }
-    print_report(report, given->format, cost::print_for_people);
+    print_report(report, given->format, cost::print_survey);
     return 0;
 }
 

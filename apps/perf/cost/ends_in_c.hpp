@@ -12,16 +12,10 @@ namespace rdmadev::perf::cost {
 
 /// Both ends of a cell's connections, through the C interface. What dresses it as the C++ one is inline.
 class EndsInC {
-    template <auto destroy>
-    struct Calling {
-        void operator()(auto* object) const noexcept { destroy(object); }
-    };
-    template <class Object, auto destroy>
-    using Owned = std::unique_ptr<Object, Calling<destroy>>;
-    using OwnedKeys = Owned<rdmadev_keys, rdmadev_keys_destroy>;
+    using OwnedKeys = verbs::Owned<rdmadev_keys, rdmadev_keys_destroy>;
 
 public:
-    struct Cq : Owned<rdmadev_cq, rdmadev_cq_destroy> {
+    struct Cq : verbs::Owned<rdmadev_cq, rdmadev_cq_destroy> {
         std::span<const Completion> poll(std::uint32_t budget = 64) noexcept {
             const rdmadev_completion* first;
             const std::uint32_t count = rdmadev_cq_poll(get(), &first, budget);
@@ -29,7 +23,7 @@ public:
         }
     };
 
-    struct Qp : Owned<rdmadev_qp, rdmadev_qp_destroy> {
+    struct Qp : verbs::Owned<rdmadev_qp, rdmadev_qp_destroy> {
         Burst post(std::span<const Send> all) noexcept { return call(rdmadev_qp_send, all); }
         Burst post(std::span<const Write> all) noexcept { return call(rdmadev_qp_write, all); }
         Burst post(std::span<const Receive> all) noexcept { return call(rdmadev_qp_receive, all); }
@@ -55,7 +49,7 @@ public:
 
         sender_cq = create_cq(cell.qps * cell.depth());
         target_cq = create_cq(cell.qps * (cell.depth() + 1));
-        Owned<rdmadev_listener, rdmadev_listener_destroy> listener;
+        verbs::Owned<rdmadev_listener, rdmadev_listener_destroy> listener;
         make(listener, rdmadev_listener_create, device_.get(), (std::string(simulated_host) + ":0").c_str());
         for (std::uint32_t index = 0; index < cell.qps; ++index) {
             senders.push_back(create_qp(sender_cq, cell.depth(), 0, cell.max_inline()));
@@ -117,7 +111,7 @@ private:
         check(rdmadev_qp_wait(target));
     }
 
-    Owned<rdmadev_device, rdmadev_device_close> device_;
+    verbs::Owned<rdmadev_device, rdmadev_device_close> device_;
     OwnedKeys source_;
     OwnedKeys target_;
 

@@ -17,7 +17,7 @@ struct Message {
         plan,    ///< with `plan` and `remotes`; its answer has `remotes`, and in `number` the port for libibverbs
         serve,   ///< poll the queues of the `Library` in `number`
         rest,    ///< stop polling, once `number` requests have arrived in all
-        goodbye, ///<
+        goodbye, ///< the run is over
         done,    ///< the answer
         refusal, ///< why the listener has failed, in `text`, at any time
     };

@@ -27,7 +27,7 @@ inline constexpr std::uint32_t note_size = 8;
 /// One side of one QP.
 struct Shape {
     std::uint32_t requests = 0;     ///< in its ring of prebuilt ones, a whole number of bursts
-    std::uint32_t send_depth = 0;   ///<
+    std::uint32_t send_depth = 0;   ///< with room for notes
     std::uint32_t window = 0;       ///< receives that it keeps posted, a whole number of batches
     std::uint32_t batch = 1;        ///< receives that it posts at once; a credit stands for as many
     bool receives_payloads = false; ///< otherwise they are for notes
