@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <csignal>
 #include <cstring>
 #include <filesystem>
 
@@ -36,6 +37,7 @@ std::string output_of(const std::vector<std::string>& command) {
     for (std::size_t index = 0; index < command.size(); ++index) {
         words[index] = const_cast<char*>(command[index].c_str());
     }
+    std::signal(SIGCHLD, SIG_DFL); // ignored, it would lose the child's status
     std::array<int, 2> ends{-1, -1};
     int error = pipe2(ends.data(), O_CLOEXEC) == 0 ? 0 : errno;
     posix_spawn_file_actions_t actions{};

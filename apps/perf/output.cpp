@@ -34,7 +34,8 @@ std::string csv_field(const apps::Json& value) {
 void print_csv(const apps::Json& report) {
     std::vector<apps::Json> lines;
     apps::Json columns = apps::Json::object();
-    for (const apps::Json& row : report.at("rows")) {
+    const apps::Json& rows = report.at("rows");
+    for (const apps::Json& row : rows.empty() ? apps::Json::array({apps::Json::object()}) : rows) {
         flatten(report, "", lines.emplace_back());
         flatten(row, "", lines.back());
         columns.update(lines.back());

@@ -21,7 +21,8 @@ void add_format_options(apps::Options& options, Format& format);
 /// Columns as wide as their widest cell: the first to the left, and the rest to the right.
 void print_table(const std::vector<std::vector<std::string>>& lines);
 
-/// CSV has a line for each of the report's `rows`, behind its other fields. A nested field is named `outer_inner`.
+/// CSV has a line for each of the report's `rows`, behind its other fields, or those alone if it has none. A nested
+/// field is named `outer_inner`.
 void print_report(const apps::Json& report, Format format, void (*for_people)(const apps::Json&));
 
 } // namespace rdmadev::perf

@@ -70,3 +70,7 @@ def test_burst_one_shows_sparse_signalling_too():
 def test_an_unknown_family_is_refused():
     assert "mlx5" in complaint("rdmadev-perf cost --nic mlx6")
     assert "error" in json.loads(run("rdmadev-perf cost --nic mlx6 --json", status=1).stdout)
+
+
+def test_a_probe_that_fails_is_noticed_though_our_parent_ignores_its_children():
+    complaint("env --ignore-signal=CHLD rdmadev-perf cost --nic mlx6")

@@ -54,6 +54,11 @@ def test_table_and_csv():
     assert (line["library"], line["size"], line["requests"]) == ("rdmadev", "65536", "64")
 
 
+def test_a_check_in_csv_has_the_settings():
+    line, = csv.DictReader(run("rdmadev-perf bandwidth --check --csv").stdout.splitlines())
+    assert line["size"] == "65536"
+
+
 @pytest.mark.parametrize("test", ["rate --mode write --verify", "latency --mode write", "bandwidth --verify"])
 def test_a_listener_follows_its_connector(test):
     name = uuid.uuid4().hex
