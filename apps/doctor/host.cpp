@@ -30,11 +30,16 @@ std::string rdma_module_for(const std::string& function) {
     const std::string vendor = attribute("vendor");
     const std::string part = attribute("device");
     const std::string kind = attribute("class");
+    // The parts are those that rdma-core's providers match (mlx4/mlx4.c and qedr/qelr_main.c).
     if (vendor == "0x15b3" && kind.starts_with("0x02")) {
-        return part < "0x1011" ? "mlx4_ib" : "mlx5_ib";
+        return part < "0x1011" || part.starts_with("0x6") ? "mlx4_ib" : "mlx5_ib";
     }
-    if (vendor == "0x1077" && (kind.starts_with("0x0200") || kind.starts_with("0x0c06"))) {
-        return kind.starts_with("0x0200") ? "qedr" : "ib_qib";
+    if (vendor == "0x1077" && kind.starts_with("0x0c06")) {
+        return "ib_qib";
+    }
+    if (vendor == "0x1077" && kind.starts_with("0x0200")) {
+        constexpr std::array later_parts{"0x8070", "0x8090", "0x8170", "0x8190"};
+        return part.starts_with("0x16") || std::ranges::count(later_parts, part) != 0 ? "qedr" : "";
     }
     if (vendor == "0x15ad" && part == "0x0820") {
         return "vmw_pvrdma";

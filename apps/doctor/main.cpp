@@ -53,7 +53,10 @@ std::vector<Patient> choose_patients(const Settings& settings, std::span<const D
     for (const std::string& device : settings.devices) {
         patients.push_back({device, true, settings.deadline});
     }
-    for (const DeviceInfo& device : settings.devices.empty() ? devices : devices.first(0)) {
+    if (!patients.empty()) {
+        return patients;
+    }
+    for (const DeviceInfo& device : devices) {
         patients.push_back({device.name, false, settings.deadline});
         for (const std::string& port : names_in(apps::sysfs(fmt::format("class/infiniband/{}/ports", device.name)))) {
             if (port != "0" && port != "1") {

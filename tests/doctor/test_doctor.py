@@ -74,6 +74,8 @@ def test_the_missing_piece_is_named(tmp_path):
     functions = {"0000:01:00.0": ("0x15b3", "0x1017", "0x020000", "mlx5_core"),
                  "0000:02:00.0": ("0x1077", "0x8070", "0x020000", "vfio-pci"),
                  "0000:03:00.0": ("0x1077", "0x2261", "0x0c0400", "qla2xxx"),
+                 "0000:03:01.0": ("0x1077", "0x8020", "0x020000", "qlcnic"),
+                 "0000:03:02.0": ("0x15b3", "0x6750", "0x020000", "mlx4_core"),
                  "0000:04:00.0": ("0x15b3", "0x1017", "0x020700", "mlx5_core")}
     for address, (vendor, device, kind, driver) in functions.items():
         function = tmp_path / "bus/pci/devices" / address
@@ -88,7 +90,8 @@ def test_the_missing_piece_is_named(tmp_path):
     found.expect("devices", "note", "has ib_core, but no device")
     found.expect("devices", "warning", "0000:01:00.0", "modprobe mlx5_ib")
     found.expect("devices", "warning", "0000:02:00.0", "bound to vfio-pci", "modprobe qedr")
-    assert found.count("devices", "warning") == 2
+    found.expect("devices", "warning", "0000:03:02.0", "modprobe mlx4_ib")
+    assert found.count("devices", "warning") == 3
 
     (tmp_path / "class/infiniband/mlx5_1").mkdir()
     Findings(SYSFS_PATH=str(tmp_path)).expect("devices", "warning", "sysfs has mlx5_1", "network namespace")
