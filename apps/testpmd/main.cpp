@@ -107,7 +107,7 @@ void run_batch(Session& session, const Invocation& asked) {
         try {
             session.start();
         } catch (const Error& error) {
-            // One connector's bad settings do not end the service to others.
+            // One connector's bad settings, or its death, do not end the service to others.
             if (!asked.wiring.keep_listening || error.code() != ErrorCode::connection_failed) {
                 throw;
             }

@@ -62,7 +62,8 @@ void welcome(ConnectRequest& request, Flow& flow) {
 }
 
 /// Accepts the connection of `run` that `flow` is for, and turns away any other. False after a stop signal.
-bool welcome_next(Listener& listener, Flow& flow, std::uint32_t run, const Device& device) {
+bool welcome_next(Listener& listener, const End& end, Flow& flow, std::uint32_t run, const Device& device) {
+    Flow& first = *end.flows().front();
     for (const auto deadline = Clock::now() + handshake_timeout; Clock::now() < deadline;) {
         std::optional<ConnectRequest> request = listener.wait(tick);
         const std::optional<Hello> hello = request ? decode_hello(request->private_data()) : std::nullopt;
@@ -75,6 +76,10 @@ bool welcome_next(Listener& listener, Flow& flow, std::uint32_t run, const Devic
         }
         if (apps::stop_requested()) {
             return false;
+        }
+        end.worker_of(first).take_events();
+        if (!first.open()) {
+            break; // the connector has gone
         }
     }
     throw Error(ErrorCode::timed_out, fmt::format("connection {} never came", flow.connection()),
@@ -162,7 +167,7 @@ void Meeting::join_here(End& initiator, End& responder) const {
         const std::uint32_t run = std::random_device()();
         for (Flow* flow : initiator.flows()) {
             dial(*flow, listener.address(), plan, run);
-            if (!welcome_next(listener, *responder.flows()[flow->connection()], run, device_)) {
+            if (!welcome_next(listener, responder, *responder.flows()[flow->connection()], run, device_)) {
                 return;
             }
             await_welcome(*flow, true);
@@ -243,11 +248,15 @@ std::unique_ptr<End> Meeting::answer(const Settings& settings) {
         refuse(*request, "it is stopping", device_);
         return nullptr;
     }
-    welcome(*request, *end->flows().front());
-    for (Flow* flow : std::span(end->flows()).subspan(1)) {
-        if (!welcome_next(*listener_, *flow, hello->run, device_)) {
-            return nullptr;
+    try {
+        welcome(*request, *end->flows().front());
+        for (Flow* flow : std::span(end->flows()).subspan(1)) {
+            if (!welcome_next(*listener_, *end, *flow, hello->run, device_)) {
+                return nullptr;
+            }
         }
+    } catch (const Error& error) {
+        throw Error(ErrorCode::connection_failed, error.cause(), error.remedy());
     }
     return end;
 }

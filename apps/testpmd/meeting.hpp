@@ -26,7 +26,7 @@ public:
 
     [[nodiscard]] const Wiring& wiring() const noexcept { return wiring_; }
 
-    /// Empty if a stop signal came first.
+    /// Empty if a stop signal came first. What a listener throws as `connection_failed` concerns only that connector.
     [[nodiscard]] std::optional<Ends> arrange(const Settings& settings);
 
     /// Later connectors find nobody here.

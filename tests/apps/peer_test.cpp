@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: BSD-3-Clause
-// What rdmadev-testpmd makes of settings that no honest connector would send.
+// What rdmadev-testpmd makes of a connector that is not honest, or not there for long.
 
+#include "testpmd/meeting.hpp"
 #include "testpmd/protocol.hpp"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <random>
+#include <thread>
 
 namespace rdmadev::testpmd {
 namespace {
@@ -57,6 +60,25 @@ TEST(PeerSettings, ThatAreCutShortAreNotRead) {
 TEST(PeerSettings, AReasonForRefusalCannotDriveTheTerminal) {
     EXPECT_EQ(decode_refusal(encode_refusal("no\x1b[2J\nway", 56)), "no?[2J?way");
     EXPECT_EQ(decode_refusal(encode_refusal("too long", 7)), "too");
+}
+
+TEST(AConnector, ThatLeavesBetweenItsConnectionsFailsAlone) {
+    const Device device = Device::open("shm0");
+    const std::string address = "peer-test-" + std::to_string(getpid());
+    Meeting meeting(device, {.listen = address});
+    const std::jthread connector([&] {
+        CompletionQueue cq = device.create_cq();
+        QueuePair qp = device.create_qp({.cq = cq});
+        const Bytes hello = encode({Plan::from({.mode = Mode::write, .qps = 2}, device, std::nullopt)});
+        connect(qp, address, {.private_data = hello, .timeout = std::chrono::minutes(1)});
+        qp.wait();
+    });
+    try {
+        (void)meeting.arrange({});
+        ADD_FAILURE() << "half a run was accepted";
+    } catch (const Error& error) {
+        EXPECT_EQ(error.code(), ErrorCode::connection_failed) << error.what(); // which --keep-listening outlives
+    }
 }
 
 } // namespace
