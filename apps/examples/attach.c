@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * A DPDK program in C, with its own EAL and its own mempool, that sends itself numbered mbufs over a channel.
- *
- *     rdmadev-attach --no-huge --no-pci --no-shconf -- [DEVICE ADDRESS]
- */
+/* A DPDK program in C, with its own EAL and its own mempool, that sends itself numbered mbufs over a channel. */
 
 #include <rdmadev/rdmadev.h>
 
@@ -15,7 +11,13 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+static const char usage[] = "Usage: rdmadev-attach EAL-OPTIONS [-- DEVICE ADDRESS]\n"
+                            "Examples:\n"
+                            "  rdmadev-attach --no-huge --no-pci --no-shconf\n"
+                            "  rdmadev-attach --no-huge --no-pci --no-shconf -- mlx5_0 192.0.2.1:7471\n";
 
 enum { packets = 10000, burst = 32 };
 
@@ -89,9 +91,18 @@ static int exchange(void* argument) {
 }
 
 int main(int argc, char** argv) {
+    if (argc == 2 && strcmp(argv[1], "--help") == 0) {
+        fputs(usage, stdout);
+        return 0;
+    }
+    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+        printf("rdmadev-attach %s\n", rdmadev_version());
+        return 0;
+    }
+
     const int used = rte_eal_init(argc, argv);
     if (used < 0 || (argc - used != 1 && argc - used != 3)) {
-        rte_exit(EXIT_FAILURE, "usage: %s --no-huge --no-pci --no-shconf -- [DEVICE ADDRESS]\n", argv[0]);
+        rte_exit(EXIT_FAILURE, "%s", usage);
     }
     const bool on_shm = argc - used == 1;
     char own_name[32];

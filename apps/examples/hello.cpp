@@ -12,8 +12,23 @@
 
 using namespace rdmadev;
 
+constexpr const char* usage = "Usage: rdmadev-hello [EAL options --]\n"
+                              "Examples:\n"
+                              "  rdmadev-hello -l 0-1 --\n";
+
 int main(int argc, char** argv) try {
-    Runtime runtime(argc, argv);
+    const CommandLine command_line(argc, argv);
+    if (!command_line.options.empty()) {
+        const std::string& option = command_line.options.front();
+        if (option == "--version") {
+            std::printf("rdmadev-hello %s\n", version());
+            return 0;
+        }
+        std::fputs(usage, option == "--help" ? stdout : stderr);
+        return option == "--help" ? 0 : 2;
+    }
+
+    Runtime runtime(command_line);
     const Device device = Device::open("shm0");
     const Pool pool = Pool::of_mbufs(device, {.count = 256, .cache = 0});
 
@@ -44,6 +59,9 @@ int main(int argc, char** argv) try {
                     --outstanding;
                 }
             }
+        }
+        if (const std::optional<Error> error = sender.error()) {
+            throw Error(*error);
         }
     });
 } catch (const std::exception& error) {

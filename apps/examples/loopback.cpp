@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // A QP that is connected to itself writes 64 bytes, and reads them back.
-//
-//     rdmadev-loopback --device mlx5_0,route=devx
 
 #include <rdmadev/device.hpp>
 
@@ -15,6 +13,9 @@ using namespace rdmadev;
 
 namespace {
 
+constexpr const char* usage = "Usage: rdmadev-loopback --device NAME[,KEY=VALUE...]\n"
+                              "Examples:\n"
+                              "  rdmadev-loopback --device mlx5_0,route=devx\n";
 constexpr std::size_t length = 64;
 
 void show(const char* name, const Region& region) {
@@ -42,10 +43,16 @@ void carry_out(QueuePair& qp, CompletionQueue& cq, const Typed& request) {
 } // namespace
 
 int main(int argc, char** argv) try {
-    if (argc != 3 || std::strcmp(argv[1], "--device") != 0) {
-        std::fprintf(stderr, "Usage: %s --device NAME[,KEY=VALUE...]\n", argv[0]);
-        return 2;
+    const std::string_view option = argc > 1 ? argv[1] : "";
+    if (option == "--version") {
+        std::printf("rdmadev-loopback %s\n", version());
+        return 0;
     }
+    if (argc != 3 || option != "--device") {
+        std::fputs(usage, option == "--help" ? stdout : stderr);
+        return option == "--help" ? 0 : 2;
+    }
+
     const Device device = Device::open(argv[2]);
     const Region source = device.domain().allocate(length);
     const Region target = device.domain().allocate(length, Access::remote_write | Access::remote_read);

@@ -20,7 +20,10 @@ namespace {
 using namespace rdmadev;
 
 constexpr const char* usage = "Usage: rdmadev-rping DEVICE listen ADDRESS\n"
-                              "       rdmadev-rping DEVICE connect ADDRESS ROUNDS BYTES\n";
+                              "       rdmadev-rping DEVICE connect ADDRESS ROUNDS BYTES\n"
+                              "Examples:\n"
+                              "  rdmadev-rping siw0 listen 192.0.2.1:7174\n"
+                              "  rdmadev-rping siw0 connect 192.0.2.1:7174 10 64\n";
 constexpr std::uint32_t least_size = 32;
 constexpr std::uint32_t most_size = 65535; // as for rping
 constexpr std::chrono::seconds patience(60);
@@ -195,6 +198,10 @@ int main(int count, char** words) try {
         const std::uint32_t rounds = number("ROUNDS", words[4], 1, UINT32_MAX);
         const std::uint32_t size = number("BYTES", words[5], least_size, most_size);
         ping(Device::open(words[1]), words[3], rounds, size);
+    } else if (count == 2 && std::strcmp(words[1], "--version") == 0) {
+        std::printf("rdmadev-rping %s\n", version());
+    } else if (count == 2 && std::strcmp(words[1], "--help") == 0) {
+        std::fputs(usage, stdout);
     } else {
         std::fputs(usage, stderr);
         return 2;

@@ -78,10 +78,19 @@ def test_a_header_compiles_alone(prefix, header):
         assert prefix.run(*way, "-fsyntax-only", "-Wpedantic", *STRICT, f"-I{prefix.path}/include", source) == ""
 
 
+def assert_introduces_itself(prefix, command, name):
+    assert prefix.run(command, "--version").split() == [name, VERSION]
+    assert re.search(rf"^examples:\n.*{name}", prefix.run(command, "--help"), re.I | re.M | re.S)
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_a_program_has_a_version_and_help_with_examples(prefix, program):
-    assert prefix.run(program, "--version").split() == [program, VERSION]
-    assert re.search(rf"^examples:\n.*{program}", prefix.run(program, "--help"), re.I | re.M | re.S)
+    assert_introduces_itself(prefix, program, program)
+
+
+def test_no_program_or_script_is_installed_out_of_those_tests_sight(prefix):
+    runnable = [path for path in prefix.path.rglob("*") if path.is_file() and os.access(path, os.X_OK)]
+    assert sorted(path.name for path in runnable if ".so" not in path.suffixes) == PROGRAMS
 
 
 @pytest.mark.parametrize("example, command, says", [
@@ -98,6 +107,7 @@ def test_an_example_builds_and_runs(prefix, example, command, says):
     compiler = ["gcc"] if example.endswith(".c") else ["g++", "-std=c++20", "-Wno-volatile"]  # for DPDK's headers
     assert prefix.run(*compiler, *STRICT, prefix.path / "share/rdmadev/examples" / example,
                       f"-Wl,-rpath,{prefix.libraries}", *prefix.flags("--cflags", "--libs")) == ""
+    assert_introduces_itself(prefix, "./a.out", f"rdmadev-{Path(example).stem}")
     if command:
         assert says in prefix.run("timeout", "200", *command.split())
 
