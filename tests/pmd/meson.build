@@ -4,11 +4,11 @@ stream = executable('rdmadev-stream',
                                    dependency('librdmacm', include_type: 'system')],
                     override_options: test_options)
 
-if 'mlx5' in get_option('drivers')
-    test('mlx5-rings',
-         executable('mlx5-test', 'mlx5/model_test.cpp', 'mlx5/rings_test.cpp',
-                    dependencies: [rdmadev_internals, gtest_main, gmock], override_options: test_options),
-         args: '--gtest_filter=Mlx5Rings.*', env: test_env, suite: 'unit', timeout: 300)
+subdir('rings')
+
+if 'mlx5' in get_option('drivers') and 'sim' in get_option('apps')
+    executable('mlx5-test', 'mlx5/model_test.cpp', dependencies: [rdmadev_internals, gtest_main, gmock],
+               override_options: test_options)
 endif
 
 foreach family : ['ipath', 'pvrdma', 'model']
