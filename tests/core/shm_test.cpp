@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // What only shm has: a peer that writes its rings by hand, and a data path with no system call.
+#include "../pmd/rings/guarded_memory.hpp"
 #include "shm_victim.hpp"
 
 #include <linux/filter.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <random>
 
 namespace rdmadev::shm {
 namespace {
@@ -30,6 +32,10 @@ public:
 
     void acknowledge(std::uint64_t requests_done) const {
         reinterpret_cast<SegmentHeader*>(segment_->data())->requests_done = requests_done;
+    }
+
+    void announce_sleep(std::uint32_t count) const {
+        reinterpret_cast<SegmentHeader*>(segment_->data())->sleeps = count;
     }
 
     void provoke_send() const { ASSERT_EQ(victim_.qp.post(std::array{Send{victim_.region.buffer(0, 8)}}).taken, 1U); }
@@ -84,6 +90,100 @@ TEST(ShmPeer, ThatLeavesADialogueUnansweredDelaysASendOnlyBrieflyAndNeverPastSle
         ASSERT_EQ(peer.successes(Kind::send, 1), 0U);
         EXPECT_FALSE(sleeps && victim.cq.arm());
         EXPECT_EQ(peer.successes(Kind::send, sleeps ? 1 : 255), 1U);
+    }
+}
+
+TEST(ShmPeer, IsWokenOnceForEachSleepAcrossTheWrapsOfItsCount) {
+    for (const unsigned bits : {16, 24, 32}) {
+        Victim victim;
+        const Speaker peer(victim);
+        const auto wake_ups_for_a_send = [&] {
+            peer.provoke_send();
+            unsigned count = 0;
+            while (const std::optional<Received> received = victim.socket.receive()) {
+                count += received->message.verb == Verb::wake ? 1 : 0;
+            }
+            return count;
+        };
+        for (const std::uint64_t sleeps : {(std::uint64_t{1} << bits) - 1, std::uint64_t{1} << bits}) {
+            peer.announce_sleep(static_cast<std::uint32_t>(sleeps));
+            EXPECT_EQ(wake_ups_for_a_send(), 1U) << sleeps;
+            EXPECT_EQ(wake_ups_for_a_send(), 0U) << sleeps;
+        }
+    }
+}
+
+/// Both ends of a ring that lies, with its overhang, between guard pages.
+struct GuardedRing {
+    static constexpr std::uint32_t overhead = sizeof(FrameHeader) + sizeof(Record);
+
+    explicit GuardedRing(std::uint32_t ring_size) : size(ring_size) {}
+
+    /// A frame of one record that starts with `data`. False if there is no room.
+    bool write(std::uint32_t length, std::string_view data) {
+        if (!writer.make_room(sizeof(Record) + padded(length))) {
+            return false;
+        }
+        data.copy(reinterpret_cast<char*>(writer.add({length, Form::plain}, length)), data.size());
+        return writer.publish();
+    }
+
+    /// Whether the next frame is just that.
+    bool read(std::uint32_t length, std::string_view data) {
+        if (reader.open_frame() != RingReader::Frame::open) {
+            return false;
+        }
+        const std::byte* const start = std::exchange(reader.cursor, reader.end) + sizeof(Record);
+        reader.close_frame();
+        position_read = reader.position();
+        return RingReader::copy_out<Record>(start - sizeof(Record)).length == length &&
+               start + padded(length) == reader.end &&
+               data == std::string_view(reinterpret_cast<const char*>(start), data.size());
+    }
+
+    std::uint32_t size;
+    rings::GuardedMemory memory{size + max_frame(size)};
+    std::uint64_t position_read = 0;
+    RingWriter writer{memory.data(), size, position_read};
+    RingReader reader{memory.data(), size};
+};
+
+TEST(ShmRing, AFrameFromEachOfTheLastLinesStaysInTheOverhangAndTheNextIsFoundAtTheStart) {
+    GuardedRing ring(min_ring_size);
+    const std::uint32_t longest = max_frame(ring.size) - GuardedRing::overhead;
+    std::string payload(2 * longest, 0);
+    std::mt19937 random(1);
+    std::ranges::generate(payload, [&] { return static_cast<char>(random()); });
+    for (std::uint32_t back = frame_alignment; back <= max_frame(ring.size); back += frame_alignment) {
+        // Every length that ends near the ring's end, and those nearest to the overhang's.
+        for (const std::uint32_t around : {std::min(back, longest - frame_alignment), longest - frame_alignment}) {
+            for (std::uint32_t length = around - frame_alignment; length <= around + frame_alignment; ++length) {
+                while (const std::uint64_t gap = (0 - ring.writer.position() - back) % ring.size) {
+                    const auto filler = std::min(static_cast<std::uint32_t>(gap) - GuardedRing::overhead, longest);
+                    ASSERT_TRUE(ring.write(filler, {}) && ring.read(filler, {}));
+                }
+                const std::string_view data(&payload[random() % longest], length);
+                ASSERT_TRUE(ring.write(length, data) && ring.write(4, "next") && ring.read(length, data) &&
+                            ring.read(4, "next") && !ring.reader.has_records())
+                    << length << " bytes from " << back << " before the end";
+            }
+        }
+    }
+}
+
+TEST(ShmRing, KeepsItsOrderAndItsRoomPastThirtyTwoBitsOfBytes) {
+    GuardedRing ring(max_ring_size);
+    constexpr std::uint32_t stride = 384 * frame_alignment;
+    constexpr std::uint32_t length = stride - GuardedRing::overhead;
+    std::uint64_t written = 0;
+    for (std::uint64_t read = 0; ring.position_read < (std::uint64_t{1} << 32) + ring.size;) {
+        while (ring.write(length, std::to_string(written))) {
+            ++written;
+        }
+        ASSERT_EQ(written - read, (ring.size - frame_alignment) / stride);
+        for (const std::uint64_t end = read + 1 + written % 7; read != end; ++read) {
+            ASSERT_TRUE(ring.read(length, std::to_string(read))) << read;
+        }
     }
 }
 
