@@ -15,7 +15,7 @@ namespace {
 
 struct Notation {
     std::uint64_t step;
-    std::vector<std::string_view> units; // what may follow the K, M or G
+    std::vector<std::string_view> units; // what may follow the K, M, G or T
     const char* advice;
 };
 
@@ -23,7 +23,7 @@ std::uint64_t parse_number(std::string_view text, std::uint64_t least, std::uint
     std::uint64_t value = 0;
     const auto [end, problem] = std::from_chars(text.begin(), text.end(), value);
     std::string suffix = lower_case({end, text.end()});
-    const std::size_t power = suffix.empty() ? 0 : std::string_view("kmg").find(suffix.front()) + 1;
+    const std::size_t power = suffix.empty() ? 0 : std::string_view("kmgt").find(suffix.front()) + 1;
     suffix.erase(0, power != 0 ? 1 : 0);
     const bool known = std::count(notation.units.begin(), notation.units.end(), suffix) != 0;
     if (problem == std::errc::invalid_argument || !known || (power == 0 && suffix.starts_with('i'))) {
@@ -61,7 +61,8 @@ double parse_seconds(std::string_view text) {
 }
 
 std::size_t parse_choice(std::string_view word, const std::vector<std::string>& choices, std::string_view what) {
-    const auto found = std::find(choices.begin(), choices.end(), lower_case(word));
+    const auto exact = std::find(choices.begin(), choices.end(), word);
+    const auto found = exact != choices.end() ? exact : std::find(choices.begin(), choices.end(), lower_case(word));
     if (found == choices.end()) {
         throw bad_input(fmt::format("unknown {} '{}'", what, printable(word)),
                         support::suggest(printable(word), choices));

@@ -10,16 +10,16 @@
 
 namespace rdmadev::apps {
 
-/// Bytes: "4096", "64K", "64KiB", "1G". K, M and G are powers of 1024.
+/// Bytes: "4096", "64K", "64KiB", "1G". K, M, G and T are powers of 1024.
 [[nodiscard]] std::uint64_t parse_size(std::string_view text, std::uint64_t least, std::uint64_t most);
 
-/// "1000", "10k", "5M". k, M and G are powers of 1000.
+/// "1000", "10k", "5M". k, M, G and T are powers of 1000.
 [[nodiscard]] std::uint64_t parse_count(std::string_view text, std::uint64_t least, std::uint64_t most);
 
 /// From 0 to a year, with a fraction if need be.
 [[nodiscard]] double parse_seconds(std::string_view text);
 
-/// The index of `word` among `choices`, in any case. Otherwise the error names the nearest.
+/// The index of `word` among `choices`, or else of its lower case. Otherwise the error names the nearest.
 [[nodiscard]] std::size_t parse_choice(std::string_view word, const std::vector<std::string>& choices,
                                        std::string_view what);
 

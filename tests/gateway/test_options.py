@@ -45,6 +45,11 @@ def test_a_mistake_gets_its_cause_and_remedy(ports, options, words, address):
     assert len(lines) == 2 and words in "\n".join(lines), lines
 
 
+def test_a_port_may_have_capitals_in_its_name(address):
+    done = run(["net_null_lan", "net_null_LAN"], f"--listen {address} --port net_null_LAN --duration 0 --json")
+    assert [port["name"] for port in json.loads(done.stdout)["ports"]] == ["net_null_LAN"]
+
+
 def test_too_few_lcores_are_an_error_in_json_too(address):
     one_lcore = [f"--lcores=0@{min(os.sched_getaffinity(0))}"]
     report = json.loads(run([SINK], f"--listen {address} --queues 2 --json", 1, one_lcore).stdout)
