@@ -81,6 +81,9 @@ void Gateway::attend(const std::future<void>& lanes) {
         }
         const bool ended = lanes.wait_for(listener_ ? time.zero() : time) == std::future_status::ready;
         watch_device();
+        for (const Port& port : ports_) {
+            port.require_present();
+        }
         if (ended) {
             return;
         }

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "gateway/lane.hpp"
 
-#include <poll.h>
 #include <rte_ethdev.h>
 
 namespace rdmadev::gateway {
@@ -89,10 +88,6 @@ void Lane::sleep() {
     // Naps grow with the silence before them, so they add little to the gaps that the traffic already has.
     const std::chrono::milliseconds nap = std::min(std::chrono::milliseconds(1 + naps_++ / 8), longest_nap);
     idler_.sleep(std::array{port, peer}, keeper_.up() && port >= 0 && peer >= 0 ? longest_sleep : nap);
-    if (pollfd fault{port, 0}; port >= 0 && poll(&fault, 1, 0) > 0) {
-        throw Error(ErrorCode::no_device, "the interface of " + queue_.name + " was deleted",
-                    "Start the gateway again, which creates it.");
-    }
 }
 
 void Lane::finish(Lcore& lcore) noexcept {

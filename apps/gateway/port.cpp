@@ -5,6 +5,7 @@
 #include "common/text.hpp"
 
 #include <fmt/format.h>
+#include <poll.h>
 #include <rte_errno.h>
 #include <rte_ethdev.h>
 #include <unistd.h>
@@ -93,7 +94,7 @@ Port::~Port() {
 void Port::start(const Device& device, const Settings& settings) {
     rte_eth_dev_info info{};
     check(rte_eth_dev_info_get(id_, &info), "query");
-    const bool wakes = std::string_view(info.driver_name) == "net_tap" && !settings.busy_poll;
+    const bool wakes = std::string_view(info.driver_name) == "net_tap";
     configure(info, settings, wakes);
 
     const bool copies = copies_frames(info.driver_name);
@@ -167,6 +168,13 @@ void Port::check(int result, std::string_view action) const {
     if (result < 0) {
         throw Error(ErrorCode::system, fmt::format("cannot {} {}: {}", action, name_, rte_strerror(-result)),
                     "'--log-level=pmd.*:debug --' shows what its driver objects to.");
+    }
+}
+
+void Port::require_present() const {
+    if (pollfd fault{queues_.front().descriptor, 0}; poll(&fault, 1, 0) > 0) {
+        throw Error(ErrorCode::no_device, "the interface of " + name_ + " was deleted",
+                    "Start the gateway again, which creates it.");
     }
 }
 

@@ -41,6 +41,9 @@ public:
     [[nodiscard]] const std::vector<PortQueue>& queues() const noexcept { return queues_; }
     [[nodiscard]] PortCounters counters() const noexcept;
 
+    /// Throws if it is a tap whose interface has been deleted.
+    void require_present() const;
+
     /// Stops it for good, and returns how many mbufs are still out of their pools.
     unsigned close() noexcept;
 

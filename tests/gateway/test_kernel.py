@@ -95,6 +95,13 @@ def test_taps_carry_ping_and_iperf3(start, network, taps, address):
     assert "was deleted" in pair[0].finish(status=1)["error"]
 
 
+def test_a_busy_polling_gateway_also_ends_with_its_tap(start, network, taps, address):
+    gateway = start(f"--listen {address} --busy-poll", "net_tap0,iface=end0", prefix=network.middle.enter)
+    gateway.until_running()
+    network.middle.run("ip link delete end0")
+    assert "was deleted" in gateway.finish(status=1)["error"]
+
+
 def test_veths_carry_jumbo_pings(start, network, address):
     for side in 0, 1:
         network.middle.run(f"ip link add name port{side} mtu 9000 up type veth peer name end{side}",
