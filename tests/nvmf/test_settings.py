@@ -54,6 +54,22 @@ def test_options_override_the_file_and_its_paths_start_beside_it(tmp_path):
     assert [each["file"] for each in settings["namespaces"]] == [str(tmp_path / "a\u00a0.img"), "b", "c"]
 
 
+@pytest.mark.parametrize("options, words", [
+    ("--file a --size 1G --file b --size 2G", "--size: it was given as both '1G' and '2G'"),
+    ("--file a --block-size 4096 --file b --block-size 512", "its own in a configuration file"),
+    ("--config {} --config /dev/null", "--config: it was given as both"),
+])
+def test_an_option_that_applies_to_all_is_never_dropped_for_a_later_one(tmp_path, options, words):
+    config = saved(tmp_path, START)
+    arguments = f"--listen a --nqn nqn.2025-01.a --ram 1M --check {options}".replace("{}", str(config))
+    assert words in nvmf(*arguments.split(), status=1).stderr
+
+
+def test_each_file_may_repeat_the_same_size_and_that_may_be_terabytes(tmp_path):
+    done = nvmf("--config", saved(tmp_path, START), "--check", *"--file a --size 2T --file b --size 2T".split())
+    assert [each["size"] for each in json.loads(done.stdout)["namespaces"]] == [2 << 40] * 2
+
+
 @pytest.mark.parametrize("text, line, words", [
     ("queue_dept = 64", 3, "'queue_depth'"),
     ("Queue_Depth = 64", 3, "Write it as 'queue_depth'"),

@@ -3,7 +3,10 @@
 #include "common/launcher.hpp"
 #include "common/options.hpp"
 #include "common/program.hpp"
+#include "common/text.hpp"
 #include "nvmf/target/server.hpp"
+
+#include <fmt/core.h>
 
 #include <csignal>
 
@@ -25,6 +28,21 @@ struct Invocation {
     bool json = false;
 };
 
+/// For an option that looks as if it could be repeated: `--file a --size 1G --file b --size 2G` must not extend both
+/// files to the last size.
+void add_single_value(apps::Options& options, const char* name, const char* placeholder, const char* help,
+                      const char* remedy, const std::function<void(const std::string&)>& set) {
+    options.values(name, placeholder, help, [=, first = std::optional<std::string>()](const std::string& text) mutable {
+        if (!first) {
+            set(first.emplace(text));
+        } else if (text != *first) {
+            throw apps::bad_input(
+                fmt::format("it was given as both '{}' and '{}'", apps::printable(*first), apps::printable(text)),
+                remedy);
+        }
+    });
+}
+
 template <class Subject>
 void add_option(apps::Options& options, const Setting<Subject>& setting, Subject& subject) {
     const auto set = [&](const std::string& text) {
@@ -35,6 +53,10 @@ void add_option(apps::Options& options, const Setting<Subject>& setting, Subject
         options.flag(setting.option, setting.help, [set] { set("true"); });
     } else if (setting.form == Form::list) {
         options.values(setting.option, setting.placeholder, setting.help, set);
+    } else if (std::is_same_v<Subject, NamespaceSettings>) {
+        add_single_value(options, setting.option, setting.placeholder, setting.help,
+                         "It applies to every --file and --ram. Give each namespace its own in a configuration file.",
+                         set);
     } else {
         options.value(setting.option, setting.placeholder, setting.help, set);
     }
@@ -46,8 +68,9 @@ bool read_options(const std::vector<std::string>& arguments, Invocation& asked) 
     apps::Options options("rdmadev-nvmf", summary, examples);
     options.flag("--json", "Print one JSON object at the end, and all else on standard error",
                  [&] { asked.json = true; });
-    options.value("--config", "FILE", "Read settings from a TOML file; options override it or add to it",
-                  [&](const std::string& path) { read_config_file(path, settings); });
+    add_single_value(options, "--config", "FILE", "Read settings from a TOML file; options override it or add to it",
+                     "Put the settings in one file.",
+                     [&](const std::string& path) { read_config_file(path, settings); });
     options.flag("--check", "Print the settings as JSON, and open nothing", [&] { asked.check_only = true; });
     options.heading("Target");
     for (const auto& setting : target_settings()) {
