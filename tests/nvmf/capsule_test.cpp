@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 #include <sys/stat.h>
 
+#include <filesystem>
 #include <thread>
 
 namespace rdmadev::nvmf {
@@ -406,10 +407,26 @@ TEST_F(Target, AnnouncesAResizedFileThroughAHeldRequest) {
 
     ASSERT_EQ(truncate(path.c_str(), 2 * disk_blocks * 512), 0);
     EXPECT_EQ(admin.next_response().result, 0x040002U);
+    EXPECT_EQ(status_of(log_page(4, 4096, 2)), 2U); // a refusal must not empty the log
     ASSERT_EQ(status_of(log_page(4, 4096)), 0U);
     EXPECT_EQ(load<std::uint64_t>(admin.data()), file_id);
     EXPECT_EQ(load<std::uint64_t>(association->identify(0, file_id)), 2 * disk_blocks);
     EXPECT_EQ(letters(file_id, 2 * disk_blocks - 1, 1), "0");
+}
+
+TEST_F(Target, LogsAFailedFlushOfAllWithoutBlamingANamespaceThatDoesNotExist) {
+    const Descriptor broken(open("/dev/null", O_RDWR)); // it fails every sync
+    for (const auto& link : std::filesystem::directory_iterator("/proc/self/fd")) {
+        if (std::error_code gone; std::filesystem::equivalent(link, path, gone)) {
+            ASSERT_GE(dup2(broken.get(), std::stoi(link.path().filename())), 0);
+        }
+    }
+    EXPECT_EQ(status_of(io->execute({.opcode = 0, .nsid = 0xffffffff})), 0x280U);
+    const auto deadline = Clock::now() + HostQueue::patience;
+    while (!logged("Write Fault") && Clock::now() < deadline) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    }
+    EXPECT_TRUE(logged("a flush of all namespaces failed: Write Fault"));
 }
 
 TEST_F(Target, CountsTrafficInTheHealthLogAndLeaksNothingPastIt) {

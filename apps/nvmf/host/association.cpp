@@ -108,8 +108,8 @@ Association::Geometry Association::geometry(std::uint32_t nsid) {
 }
 
 void Association::request_queues(std::uint32_t count) {
-    constexpr std::uint32_t number_of_queues = 0x07;
-    const Command ask{.opcode = opcode::set_features, .word10 = number_of_queues, .word11 = (count - 1) * 0x10001};
+    const Command ask{
+        .opcode = opcode::set_features, .word10 = feature::number_of_queues, .word11 = (count - 1) * 0x10001};
     const std::uint64_t granted = (require_success(admin_.execute(ask), "Set Features").result & 0xffff) + 1;
     if (granted < count) {
         throw Error(ErrorCode::limit_exceeded, fmt::format("the target gives {} I/O queues, not {}", granted, count),

@@ -4,18 +4,6 @@
 namespace rdmadev::nvmf {
 namespace {
 
-namespace feature {
-constexpr std::uint8_t arbitration = 0x01;
-constexpr std::uint8_t power_management = 0x02;
-constexpr std::uint8_t temperature_threshold = 0x04;
-constexpr std::uint8_t error_recovery = 0x05;
-constexpr std::uint8_t write_cache = 0x06;
-constexpr std::uint8_t number_of_queues = 0x07;
-constexpr std::uint8_t write_atomicity = 0x0a;
-constexpr std::uint8_t event_configuration = 0x0b;
-constexpr std::uint8_t keep_alive_timer = 0x0f;
-} // namespace feature
-
 // The configuration property.
 constexpr std::uint32_t enable = 1;
 constexpr std::uint32_t command_set_page_size_and_arbitration = 0x3ff0;

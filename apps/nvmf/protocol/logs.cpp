@@ -117,8 +117,11 @@ void Admin::get_log_page(Order& order, std::span<std::byte> data) {
     const auto which = static_cast<std::uint8_t>(command.word10);
     const std::uint64_t offset = join(command.word12, command.word13);
     const auto send = [&](const Page& page) {
-        offset % 4 == 0 && offset <= page.size() ? page.copy(offset, data) : order.refuse(Outcome::invalid_field);
+        offset <= page.size() ? page.copy(offset, data) : order.refuse(Outcome::invalid_field);
     };
+    if (offset % 4 != 0 || offset > Page::largest) { // first, since reading a log can empty it
+        return order.refuse(Outcome::invalid_field);
+    }
     if (controller_.discovery) {
         return which == discovery_log_id ? send(discovery_log()) : order.refuse(Outcome::invalid_log_page);
     }

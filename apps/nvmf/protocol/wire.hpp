@@ -54,6 +54,18 @@ constexpr std::uint32_t configuration = 0x14;
 constexpr std::uint32_t status = 0x1c;
 } // namespace property
 
+namespace feature {
+constexpr std::uint8_t arbitration = 0x01;
+constexpr std::uint8_t power_management = 0x02;
+constexpr std::uint8_t temperature_threshold = 0x04;
+constexpr std::uint8_t error_recovery = 0x05;
+constexpr std::uint8_t write_cache = 0x06;
+constexpr std::uint8_t number_of_queues = 0x07;
+constexpr std::uint8_t write_atomicity = 0x0a;
+constexpr std::uint8_t event_configuration = 0x0b;
+constexpr std::uint8_t keep_alive_timer = 0x0f;
+} // namespace feature
+
 /// The status code's type in the high byte, and the code in the low one.
 enum class Outcome : std::uint16_t {
     success = 0x000,

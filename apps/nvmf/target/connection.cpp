@@ -213,7 +213,10 @@ void Connection::execute(Task& task) {
 void Connection::back_from_disk(Task& task) noexcept {
     --at_disk_;
     if (task.order.outcome != Outcome::success && !std::exchange(told_of_disk_error_, true)) {
-        tell(fmt::format("namespace {} failed a command: {}", task.order.command.nsid, describe(task.order.outcome)));
+        const std::uint32_t nsid = task.order.command.nsid; // an admin command reaches the disk only to flush all
+        tell(is_admin() || nsid == all_namespaces
+                 ? fmt::format("a flush of all namespaces failed: {}", describe(task.order.outcome))
+                 : fmt::format("namespace {} failed a command: {}", nsid, describe(task.order.outcome)));
     }
     if (ending_) {
         --lcore_.subsystem.abandoned_commands;

@@ -29,6 +29,11 @@ struct Facilities {
     std::vector<Request> responses{};
 };
 
+/// For a request that has passed `Subsystem::judge`.
+[[nodiscard]] inline bool asks_for_admin_queue(const ConnectRequest& request) {
+    return load<QueueRequest>(request.private_data()).queue_id == 0;
+}
+
 /// One NVMe queue on one QP. Its completions carry its address as their `queue`.
 class Connection {
 public:
@@ -37,6 +42,10 @@ public:
 
     /// The most requests that a queue of this depth has on its QP.
     [[nodiscard]] static std::uint32_t send_depth(std::uint32_t queue_depth) { return 2 * (queue_depth + max_pieces); }
+    /// The room that it takes in its CQ, receives included.
+    [[nodiscard]] static std::uint32_t cq_room(std::uint32_t queue_depth) {
+        return queue_depth + send_depth(queue_depth);
+    }
 
     void handle(const Completion& done);
     void back_from_disk(Task& task) noexcept;

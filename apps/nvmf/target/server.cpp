@@ -33,10 +33,16 @@ Portal portal_of(const Device& device, const std::string& address) {
     return reachable;
 }
 
+WorkerLimits limits_for(const Settings& settings, unsigned workers) {
+    return {.connections = (settings.max_connections + workers - 1) / workers,
+            .pieces = static_cast<std::uint32_t>(settings.buffer_memory / piece_size),
+            .sleeps = !settings.busy_poll};
+}
+
 void check_fit(const Device& device, const WorkerLimits& limits, std::uint32_t queue_depth) {
     const Capabilities& can = device.capabilities();
     const std::uint32_t most = std::min(shares_receives(can) ? can.max_srq_depth / queue_depth : UINT32_MAX,
-                                        can.max_cq_depth / (queue_depth + Connection::send_depth(queue_depth)));
+                                        can.max_cq_depth / Connection::cq_room(queue_depth));
     if (limits.connections > most) {
         throw Error(ErrorCode::limit_exceeded,
                     fmt::format("the shared queues of {} hold {} connections of depth {} on an lcore, not {}",
@@ -48,12 +54,7 @@ void check_fit(const Device& device, const WorkerLimits& limits, std::uint32_t q
 } // namespace
 
 Server::Server(const Settings& settings, const Device& device, unsigned workers, Log log)
-    : log_(std::move(log)),
-      max_connections_(settings.max_connections), limits_{.connections =
-                                                              (settings.max_connections + workers - 1) / workers,
-                                                          .pieces = static_cast<std::uint32_t>(settings.buffer_memory /
-                                                                                               piece_size),
-                                                          .sleeps = !settings.busy_poll} {
+    : log_(std::move(log)), max_connections_(settings.max_connections), limits_(limits_for(settings, workers)) {
     subsystem_.nqn = settings.nqn;
     subsystem_.serial = to_text(uuid_of_name(settings.nqn));
     std::erase(subsystem_.serial, '-');
@@ -109,7 +110,7 @@ void Server::place(ConnectRequest request) {
     Refusal why = subsystem_.judge(request.private_data());
     if (why == Refusal::none) {
         // I/O queues are balanced among themselves, or an lcore could get only the idle admin queues.
-        const bool admin = load<QueueRequest>(request.private_data()).queue_id == 0;
+        const bool admin = asks_for_admin_queue(request);
         Worker* best = nullptr;
         std::pair<std::uint32_t, std::uint32_t> least{UINT32_MAX, 0};
         std::uint32_t total = 0;

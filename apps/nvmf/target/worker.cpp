@@ -11,18 +11,13 @@ namespace {
 constexpr auto tick_period = std::chrono::milliseconds(100);
 constexpr std::uint32_t completions_a_turn = 256;
 
-std::uint32_t cq_depth_for(const WorkerLimits& limits, std::uint32_t queue_depth) {
-    return limits.connections * (queue_depth + Connection::send_depth(queue_depth));
-}
-
 } // namespace
 
 Worker::Worker(const Device& device, Subsystem& subsystem, const WorkerLimits& limits)
     : limits_(limits), stores_(device, limits.connections, subsystem.queue_depth, limits.pieces),
       disk_(subsystem, limits.connections * subsystem.queue_depth),
-      cq_(device.create_cq({.depth = cq_depth_for(limits, subsystem.queue_depth)})), facilities_{device,  subsystem,
-                                                                                                 cq_,     srq_,
-                                                                                                 stores_, disk_} {
+      cq_(device.create_cq({.depth = limits.connections * Connection::cq_room(subsystem.queue_depth)})),
+      facilities_({device, subsystem, cq_, srq_, stores_, disk_}) {
     const std::uint32_t longest_burst = Connection::send_depth(subsystem.queue_depth);
     facilities_.reads.reserve(longest_burst);
     facilities_.writes.reserve(longest_burst);
@@ -128,7 +123,7 @@ void Worker::open_connections() {
     std::vector<ConnectRequest> requests = std::exchange(requests_, {});
     lock.unlock();
     for (ConnectRequest& request : requests) {
-        const bool admin = nvmf::load<QueueRequest>(request.private_data()).queue_id == 0;
+        const bool admin = asks_for_admin_queue(request);
         try {
             if (!failure_ && !stopping_) {
                 connections_.push_back(std::make_unique<Connection>(facilities_, std::move(request)));
@@ -182,7 +177,7 @@ void Worker::publish(std::vector<std::string> news) {
 }
 
 void Worker::adopt(ConnectRequest request) {
-    const bool admin = nvmf::load<QueueRequest>(request.private_data()).queue_id == 0;
+    const bool admin = asks_for_admin_queue(request);
     ++count_of(admin);
     load_.io_queues_ever += admin ? 0 : 1;
     const std::lock_guard lock(mutex_);
