@@ -7,6 +7,7 @@ import shutil
 import struct
 import subprocess
 import time
+import uuid
 
 import pytest
 
@@ -69,6 +70,8 @@ def test_every_acknowledged_write_survives_a_kill(serve, tmp_path):
     disk = tmp_path / "disk"
     target = serve("--file", disk, "--size", "1G")
     identity = target.expect(r"uuid (\S+)")[1]
+    name = target.expect(r"serving (\S+)")[1] + f" {disk.resolve()}"
+    assert identity == str(uuid.uuid5(uuid.NAMESPACE_URL, name)), "hosts hold it across upgrades"
     load = target.start_load("--mode write --size 8K --duration 50")
     while disk.stat().st_blocks < 16384 and load.poll() is None:
         time.sleep(0.002)
