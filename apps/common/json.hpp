@@ -20,14 +20,21 @@ inline void print_json(const Json& object) {
     std::puts(to_line(object).c_str());
 }
 
+inline void add_failure(Json& report, const std::exception& thrown) {
+    const Error error = as_error(thrown);
+    report["error"] = error.cause();
+    report["remedy"] = error.remedy();
+}
+
 /// Runs `body`. If it throws under `--json`, an object of `error` and `remedy` is printed in place of its report.
 inline int with_json_failure(const CommandLine& command_line, const std::function<int(const CommandLine&)>& body) {
     try {
         return body(command_line);
     } catch (const std::exception& thrown) {
         if (asks_for_json(command_line)) {
-            const Error error = as_error(thrown);
-            print_json({{"error", error.cause()}, {"remedy", error.remedy()}});
+            Json report;
+            add_failure(report, thrown);
+            print_json(report);
         }
         throw;
     }

@@ -29,15 +29,15 @@ void conclude(const Settings& settings, const apps::Json& report) {
 }
 
 int run(const CommandLine& command_line) {
-    Settings settings;
+    Settings settings{.json = apps::asks_for_json(command_line)};
     apps::Json report = apps::Json::object();
     try {
         if (read_options(command_line.options, settings)) {
             serve(command_line, settings, report);
             conclude(settings, report);
         }
-    } catch (const Error& error) {
-        report["error"] = error.cause();
+    } catch (const std::exception& error) {
+        apps::add_failure(report, error);
         conclude(settings, report);
         throw;
     }

@@ -56,6 +56,11 @@ def test_too_few_lcores_are_an_error_in_json_too(address):
     assert "2 queues need as many lcores" in report["error"]
 
 
+def test_options_that_cannot_be_parsed_fail_in_json_too():
+    report = json.loads(run([], "--json --listen", 1).stdout)
+    assert "--listen" in report["error"] and "--help" in report["remedy"]
+
+
 def test_people_get_rates_and_a_summary(address):
     lines = run([SINK], f"--listen {address} --stats-period 0.01 --duration 0.2").stdout.splitlines()
     assert lines[0].endswith(f"listening on {address}")

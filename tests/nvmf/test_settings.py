@@ -107,6 +107,13 @@ def test_a_value_that_fails_only_when_it_is_used_is_named_with_its_line(tmp_path
     assert f"nvmf.toml:{line}: " in complaint and words in complaint
 
 
+@pytest.mark.parametrize("program", ["rdmadev-nvmf", "rdmadev-nvmf-load"])
+def test_options_that_cannot_be_parsed_fail_in_json_too(program):
+    done = subprocess.run([program, "--json", "--nqn"], capture_output=True, text=True, timeout=60)
+    report = json.loads(done.stdout)
+    assert done.returncode == 1 and "--nqn" in report["error"] and "--help" in report["remedy"]
+
+
 def test_the_file_is_blamed_for_an_address_unless_an_option_overrides_it(tmp_path):
     config = saved(tmp_path, START.replace("nvmf-settings", 99 * "a"))
     assert "nvmf.toml:1: listen: " in nvmf("--config", config, "--ram", "1M", status=1).stderr

@@ -91,7 +91,7 @@ void drive(Runtime& runtime, const Invocation& asked, Tally& tally, apps::Json& 
 }
 
 int run(const CommandLine& command_line) {
-    Invocation asked;
+    Invocation asked{.json = apps::asks_for_json(command_line)};
     Tally tally;
     apps::Json report;
     try {
@@ -101,9 +101,9 @@ int run(const CommandLine& command_line) {
         apps::catch_stop_signals();
         Runtime runtime(command_line);
         drive(runtime, asked, tally, report);
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
         apps::report_error(error);
-        report["error"] = error.cause();
+        apps::add_failure(report, error);
     }
     const double rate = tally.seconds > 0 ? static_cast<double>(tally.operations) / tally.seconds : 0;
     if (asked.json) {

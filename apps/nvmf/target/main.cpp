@@ -191,7 +191,7 @@ int serve(apps::Launcher& launcher, const Invocation& asked, apps::Json& report)
 }
 
 int run(const CommandLine& command_line) {
-    Invocation asked{.eal_options_given = !command_line.eal_options.empty()};
+    Invocation asked{.eal_options_given = !command_line.eal_options.empty(), .json = apps::asks_for_json(command_line)};
     apps::Json report = apps::Json::object();
     try {
         if (!read_options(command_line.options, asked)) {
@@ -209,9 +209,9 @@ int run(const CommandLine& command_line) {
         std::signal(SIGPIPE, SIG_IGN);
         apps::Launcher launcher(command_line, {.min_lcores = std::max(asked.settings.lcores, 1U)});
         launcher.serve([&] { return serve(launcher, asked, report); });
-    } catch (const Error& error) {
+    } catch (const std::exception& error) {
         if (asked.json) {
-            report["error"] = error.cause();
+            apps::add_failure(report, error);
             apps::print_json(report);
         }
         throw;
