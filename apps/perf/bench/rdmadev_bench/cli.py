@@ -69,8 +69,8 @@ def make_parser() -> Parser:
 
     plot = commands.add_parser("plot", help="draw a result file")
     plot.add_argument("file", type=Path)
-    plot.add_argument("-o", "--output", type=Path, metavar="FOLDER")
-    plot.add_argument("--format", choices=["svg", "png"], default="svg")
+    plot.add_argument("-o", "--output", type=Path, metavar="FOLDER", help="FILE.plots by default, less its suffix")
+    plot.add_argument("--format", choices=["svg", "png"], default="svg", help="svg by default")
 
     contrast = commands.add_parser("compare", help="compare two result files",
                                    description="Exits with 1 if a figure is worse: by more than the tolerance, and in "
@@ -78,7 +78,7 @@ def make_parser() -> Parser:
     contrast.add_argument("old", type=Path)
     contrast.add_argument("new", type=Path)
     contrast.add_argument("--tolerance", type=percentage, default=0.05, metavar="PERCENT", help="5 by default")
-    contrast.add_argument("--json", action="store_true")
+    contrast.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 
 
