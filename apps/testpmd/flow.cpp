@@ -48,7 +48,7 @@ std::vector<Buffer> Flow::borrow(std::uint32_t count, std::uint32_t length) {
 }
 
 std::vector<Buffer> Flow::target_buffers() const {
-    std::fill(setup_.target.begin(), setup_.target.end(), std::byte{0x5a});
+    touch(setup_.target, std::byte{0x5a});
     std::vector<Buffer> buffers;
     for (std::size_t offset = 0; offset != setup_.target.size(); offset += plan_.stride()) {
         buffers.push_back({&setup_.target[offset], plan_.size, setup_.target_key});
