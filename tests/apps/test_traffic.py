@@ -74,6 +74,12 @@ def test_every_shape_of_queue_keeps_its_data_and_with_credits_never_finds_the_re
     assert re.findall(r"receiver_not_ready +(\d+) +(\d+)", output) == [("0", "0")] * 10
 
 
+@pytest.mark.parametrize("options, buffers", [("--working-set 4K", 4), ("--working-set 1", 1), ("--verify", 16)])
+def test_a_queue_cycles_through_its_working_set(options, buffers):
+    output = run("-i --size 1K --depth 16", options, input="start\nshow xstats\n").stdout
+    assert re.search(rf"buffers_out_of_pool +{buffers} +{buffers}$", output, re.MULTILINE), output
+
+
 @pytest.mark.parametrize("mode", MODES)
 def test_verify_finds_one_wrong_bit(mode):
     result = report(f"--mode {mode} --size 8 --count 100 --corrupt 42 --verify", status=1)
