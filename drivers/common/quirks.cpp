@@ -34,6 +34,9 @@ void correct_limits(Capabilities& can, rdma_driver_id driver, std::size_t page_s
         correct_pvrdma(can, page_size);
     } else if (driver == RDMA_DRIVER_QEDR) {
         correct_qedr(can, page_size);
+    } else if (driver == RDMA_DRIVER_SIW) {
+        // It adds a request's lengths up in an int, and takes 2 GiB for an error (siw_check_sgl_tx).
+        can.max_message = std::min<std::uint32_t>(can.max_message, INT32_MAX);
     }
 }
 

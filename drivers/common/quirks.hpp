@@ -12,7 +12,7 @@
 
 namespace rdmadev::common {
 
-/// Lowers what the kernel has reported to what it will create.
+/// Lowers what the kernel has reported to what it will do.
 void correct_limits(Capabilities& can, rdma_driver_id driver, std::size_t page_size) noexcept;
 
 /// The `max_wr` of an SRQ that takes `depth` receives, and any limit up to that.

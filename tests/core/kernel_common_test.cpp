@@ -80,6 +80,12 @@ TEST(Quirks, APvrdmaRegionFitsItsPageDirectoryFromAnyAddress) {
     EXPECT_EQ(can.max_region_size, (1U << 30) - 4096);
 }
 
+TEST(Quirks, AnSiwMessageFitsAnInt) {
+    Capabilities can{.max_message = 1U << 31};
+    correct_limits(can, RDMA_DRIVER_SIW, 4096);
+    EXPECT_EQ(can.max_message, 0x7fff'ffffU);
+}
+
 TEST(Quirks, AnIwarpConnectorMayReadAsMuchAsItsPeerServes) {
     // The peer serves 8 READs and makes none. This is what each driver reports then.
     for (const rdma_driver_id driver : {RDMA_DRIVER_SIW, RDMA_DRIVER_QEDR, RDMA_DRIVER_IRDMA}) {
