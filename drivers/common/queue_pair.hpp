@@ -20,6 +20,8 @@ namespace rdmadev::common {
 ///     RESET -> INIT -> RTR -> RTS,   RTS -> RTS,   any -> ERR
 class QueuePair : public driver::QueuePair {
 public:
+    [[nodiscard]] Device& device() const noexcept { return device_; }
+
     /// As ibv_modify_qp(3), but it throws.
     virtual void apply(const ibv_qp_attr& attributes, int mask) = 0;
 

@@ -2,11 +2,19 @@
 // Paths are under Linux's drivers/infiniband.
 #include "common/quirks.hpp"
 
+#include "common/statuses.hpp"
+
+#include <infiniband/verbs.h>
+
 #include <algorithm>
 #include <bit>
 
 namespace rdmadev::common {
 namespace {
+
+bool is_rdmavt(rdma_driver_id driver) noexcept {
+    return driver == RDMA_DRIVER_QIB || driver == RDMA_DRIVER_HFI1;
+}
 
 void correct_pvrdma(Capabilities& can, std::size_t page_size) noexcept {
     // A ring is a power of two, and the device's limit need not be.
@@ -43,6 +51,16 @@ void correct_limits(Capabilities& can, rdma_driver_id driver, std::size_t page_s
 // qedr wants the limit below the size (qedr_modify_srq in hw/qedr/verbs.c).
 std::uint32_t srq_size_for(std::uint32_t depth, rdma_driver_id driver) noexcept {
     return driver == RDMA_DRIVER_QEDR ? depth + 1 : depth;
+}
+
+Failure receive_failure(std::uint32_t wc_status, rdma_driver_id driver) noexcept {
+    if (is_rdmavt(driver) && wc_status == IBV_WC_LOC_QP_OP_ERR) { // inv_err in rvt_ruc_loopback, nack_inv in qib_rc.c
+        return {Status::local_length, "or else the peer's request was malformed"};
+    }
+    if (driver == RDMA_DRIVER_SIW && wc_status == IBV_WC_GENERAL_ERR) { // siw_proc_send and siw_rdmap_complete
+        return {Status::local_protection, "or else the peer's message was damaged"};
+    }
+    return {from_wc_status(wc_status)};
 }
 
 // The core turns the depths round, taking them for the peer's (cma_iw_handler in core/cma.c). Most drivers give it

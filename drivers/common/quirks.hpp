@@ -4,6 +4,7 @@
 // Where a kernel driver does other than it reports. These hold for its PMD and for its libibverbs provider alike.
 
 #include <rdmadev/capabilities.hpp>
+#include <rdmadev/completion.hpp>
 
 #include <rdma/ib_user_ioctl_verbs.h>
 
@@ -17,6 +18,14 @@ void correct_limits(Capabilities& can, rdma_driver_id driver, std::size_t page_s
 
 /// The `max_wr` of an SRQ that takes `depth` receives, and any limit up to that.
 [[nodiscard]] std::uint32_t srq_size_for(std::uint32_t depth, rdma_driver_id driver) noexcept;
+
+struct Failure {
+    Status status;
+    const char* detail = nullptr;
+};
+
+/// Why a receive has ended with this `ibv_wc_status`.
+[[nodiscard]] Failure receive_failure(std::uint32_t wc_status, rdma_driver_id driver) noexcept;
 
 /// The two depths in an event of the connection manager.
 struct EventDepths {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ipath/completion_queue.hpp"
 
+#include "common/quirks.hpp"
 #include "ipath/queue_pair.hpp"
 
 #include <endian.h>
@@ -29,12 +30,8 @@ driver::Arrival arrival_of(const CompletionEntry& entry, bool datagram) noexcept
     return arrival;
 }
 
-// A message that is too long ends its receive as a malformed one does (inv_err in rvt_ruc_loopback, and nack_inv in
-// Linux's hw/qib/qib_rc.c).
 [[gnu::cold]] void fail_receive(driver::Sink& sink, QueuePair& qp, const CompletionEntry& entry) noexcept {
-    const bool too_long = entry.status == IBV_WC_LOC_QP_OP_ERR;
-    const Status status = too_long ? Status::local_length : common::from_wc_status(entry.status);
-    const char* const detail = too_long ? "or else the peer's request was malformed" : nullptr;
+    const auto [status, detail] = common::receive_failure(entry.status, RDMA_DRIVER_QIB);
     if (qp.srq() != nullptr) {
         qp.srq()->fail_slot(sink, entry.wr_id, &qp.host(), status, detail, entry.vendor_err);
     } else if (qp.receive_queue() != nullptr) {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "qelr/completion_queue.hpp"
 
+#include "common/quirks.hpp"
 #include "qelr/queue_pair.hpp"
 
 #include <poll.h>
@@ -10,10 +11,7 @@
 namespace rdmadev::qelr {
 namespace {
 
-struct Failure {
-    Status status;
-    const char* detail = nullptr;
-};
+using common::Failure;
 
 constexpr Failure key_operation{Status::local_operation, "a memory key could not be invalidated"};
 

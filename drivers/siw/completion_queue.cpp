@@ -2,7 +2,10 @@
 #include "siw/completion_queue.hpp"
 
 #include "common/ordering.hpp"
+#include "common/quirks.hpp"
 #include "siw/queue_pair.hpp"
+
+#include <array>
 
 namespace rdmadev::siw {
 namespace {
@@ -26,37 +29,25 @@ constexpr bool is_good_send(std::uint32_t outcome) noexcept {
     base::store_release(entry.flags, __u8{0}); // pairs with the kernel's test for a free slot
 }
 
-Status status_of(std::uint16_t code) noexcept {
-    switch (code) {
-    case SIW_WC_WR_FLUSH_ERR:
-        return Status::flushed;
-    case SIW_WC_LOC_LEN_ERR:
-        return Status::local_length;
-    case SIW_WC_LOC_PROT_ERR:
-    case SIW_WC_LOC_ACCESS_ERR:
-        return Status::local_protection;
-    case SIW_WC_LOC_QP_OP_ERR:
-        return Status::local_operation;
-    case SIW_WC_BAD_RESP_ERR:
-        return Status::bad_response;
-    case SIW_WC_REM_ACCESS_ERR:
-        return Status::remote_access;
-    case SIW_WC_REM_INV_REQ_ERR:
-        return Status::remote_invalid_request;
-    default:
-        return Status::device_fault;
-    }
-}
+/// By `siw_wc_status`.
+constexpr std::array wc_statuses{
+    IBV_WC_SUCCESS,      IBV_WC_LOC_LEN_ERR,    IBV_WC_LOC_PROT_ERR,   IBV_WC_LOC_QP_OP_ERR,   IBV_WC_WR_FLUSH_ERR,
+    IBV_WC_BAD_RESP_ERR, IBV_WC_LOC_ACCESS_ERR, IBV_WC_REM_ACCESS_ERR, IBV_WC_REM_INV_REQ_ERR, IBV_WC_GENERAL_ERR};
+static_assert(wc_statuses.size() == SIW_NUM_WC_STATUS);
 
 [[gnu::cold]] void end_badly(driver::Sink& sink, QueuePair& qp, const siw_cqe& entry) noexcept {
-    const Status status = status_of(entry.status);
+    const std::uint16_t code = entry.status;
+    const ibv_wc_status wc_status = code < wc_statuses.size() ? wc_statuses[code] : IBV_WC_FATAL_ERR;
     if (entry.opcode != SIW_OP_RECEIVE) {
+        const Status status = common::from_wc_status(wc_status);
         SendQueue& queue = qp.send_queue();
-        queue.order().fail(queue, sink, qp.host(), entry.id, status, common::SiwOrder::detail(status), entry.status);
-    } else if (qp.srq() != nullptr) {
-        qp.srq()->fail_slot(sink, entry.id, &qp.host(), status, nullptr, entry.status);
+        return queue.order().fail(queue, sink, qp.host(), entry.id, status, common::SiwOrder::detail(status), code);
+    }
+    const auto [status, detail] = common::receive_failure(wc_status, RDMA_DRIVER_SIW);
+    if (qp.srq() != nullptr) {
+        qp.srq()->fail_slot(sink, entry.id, &qp.host(), status, detail, code);
     } else if (qp.receive_queue() != nullptr) {
-        qp.receive_queue()->fail_next(sink, status, nullptr, entry.status);
+        qp.receive_queue()->fail_next(sink, status, detail, code);
     }
 }
 

@@ -2,6 +2,7 @@
 #include "verbs/completion_queue.hpp"
 
 #include "common/ordering.hpp"
+#include "common/quirks.hpp"
 #include "verbs/descriptors.hpp"
 #include "verbs/queue_pair.hpp"
 
@@ -26,13 +27,14 @@ driver::Arrival arrival_of(const ibv_wc& completion, bool datagram) noexcept {
 }
 
 [[gnu::cold]] void end_badly(driver::Sink& sink, QueuePair& qp, const ibv_wc& completion) noexcept {
-    const Status status = common::from_wc_status(completion.status);
     if ((completion.wr_id & receive_mark) == 0) {
-        qp.send_queue().fail_request(sink, completion);
-    } else if (qp.srq() != nullptr) {
-        qp.srq()->fail_slot(sink, completion.wr_id & ~receive_mark, &qp.host(), status, nullptr, completion.vendor_err);
+        return qp.send_queue().fail_request(sink, completion);
+    }
+    const auto [status, detail] = common::receive_failure(completion.status, qp.device().kernel().driver_id);
+    if (qp.srq() != nullptr) {
+        qp.srq()->fail_slot(sink, completion.wr_id & ~receive_mark, &qp.host(), status, detail, completion.vendor_err);
     } else if (qp.receive_queue() != nullptr) {
-        qp.receive_queue()->fail_next(sink, status, nullptr, completion.vendor_err);
+        qp.receive_queue()->fail_next(sink, status, detail, completion.vendor_err);
     }
 }
 

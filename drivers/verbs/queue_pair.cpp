@@ -8,7 +8,7 @@
 namespace rdmadev::verbs {
 
 QueuePair::QueuePair(common::ibverbs::Device& device, const driver::QueuePairSetup& setup)
-    : common::ibverbs::QueuePair(device, setup), send_(setup.send, create(setup), device.is_siw()), nic_(device) {
+    : common::ibverbs::QueuePair(device, setup), send_(setup.send, create(setup), device.is_siw()) {
     if (setup.receive.depth != 0) {
         receive_.emplace(setup.receive, handle(), device.is_siw());
     }
@@ -29,8 +29,8 @@ ibv_qp* QueuePair::create(const driver::QueuePairSetup& setup) {
 // not make it one (rxe_mcast_add in Linux's rxe_mcast.c).
 void QueuePair::attach(const Endpoint& group, bool member) {
     base::Descriptor membership;
-    if (member && nic_.kernel().driver_id == RDMA_DRIVER_RXE) {
-        membership = join_ip_group(group.gid, nic_.kernel().interface(nic_.port_number()));
+    if (member && device().kernel().driver_id == RDMA_DRIVER_RXE) {
+        membership = join_ip_group(group.gid, device().kernel().interface(device().port_number()));
     }
     common::ibverbs::QueuePair::attach(group, member);
     if (membership) {
@@ -52,7 +52,7 @@ std::string QueuePair::dump() const {
 // qedr's provider leaves a destroyed QP's CQEs in the CQ, and each points to its freed memory (qelr_destroy_qp in
 // rdma-core's providers/qedr/qelr_verbs.c). RESET silences it too, and the destructor comes after the last CQE.
 void QueuePair::destroy() noexcept {
-    if (nic_.kernel().driver_id == RDMA_DRIVER_QEDR) {
+    if (device().kernel().driver_id == RDMA_DRIVER_QEDR) {
         ibv_qp_attr reset{.qp_state = IBV_QPS_RESET};
         if (ibv_modify_qp(handle(), &reset, IBV_QP_STATE) == 0) {
             return;

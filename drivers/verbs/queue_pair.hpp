@@ -30,7 +30,6 @@ private:
 
     SendQueue send_;
     std::optional<ReceiveQueue> receive_;
-    const common::Device& nic_;
     std::map<Gid, base::Descriptor> ip_groups_;
 };
 

@@ -181,7 +181,7 @@ TEST_P(Faults, AReceiveWithABadKeyIsNotFilled) {
     }
     a.post(Send{here.take(300)});
     until_closed(b);
-    EXPECT_FALSE(is_one_of(b.received.at(0).status, {Status::success, Status::flushed}));
+    EXPECT_FALSE(is_one_of(b.received.at(0).status, {Status::success, Status::flushed, Status::device_fault}));
     expect_remote_fault(a, Opcode::send, {Status::remote_operation, Status::remote_invalid_request});
     check_memory();
 }

@@ -86,6 +86,13 @@ TEST(Quirks, AnSiwMessageFitsAnInt) {
     EXPECT_EQ(can.max_message, 0x7fff'ffffU);
 }
 
+TEST(Quirks, AFailedReceiveIsPutDownToItsLikelyCauseOnlyWhereTheKernelHidesIt) {
+    EXPECT_EQ(receive_failure(IBV_WC_GENERAL_ERR, RDMA_DRIVER_SIW).status, Status::local_protection);
+    EXPECT_EQ(receive_failure(IBV_WC_GENERAL_ERR, RDMA_DRIVER_HFI1).status, Status::device_fault);
+    EXPECT_EQ(receive_failure(IBV_WC_LOC_QP_OP_ERR, RDMA_DRIVER_HFI1).status, Status::local_length);
+    EXPECT_EQ(receive_failure(IBV_WC_LOC_QP_OP_ERR, RDMA_DRIVER_SIW).status, Status::local_operation);
+}
+
 TEST(Quirks, AnIwarpConnectorMayReadAsMuchAsItsPeerServes) {
     // The peer serves 8 READs and makes none. This is what each driver reports then.
     for (const rdma_driver_id driver : {RDMA_DRIVER_SIW, RDMA_DRIVER_QEDR, RDMA_DRIVER_IRDMA}) {
