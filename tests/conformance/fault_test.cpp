@@ -82,12 +82,7 @@ protected:
             return;
         }
         until_closed(ends.sender, caller);
-        const Status status = ends.sender.sent.back().status;
-        if (opcode == Opcode::read && !caps.acknowledged_sends) { // it is the arrival of the data that fails
-            EXPECT_NE(status, Status::success);
-        } else {
-            EXPECT_TRUE(is_one_of(status, {Status::local_protection, Status::local_operation}));
-        }
+        EXPECT_TRUE(is_one_of(ends.sender.sent.back().status, {Status::local_protection, Status::local_operation}));
         EXPECT_EQ(count_of(ends.receiver.received, Status::success), 0U);
         check_memory(caller);
     }

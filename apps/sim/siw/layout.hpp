@@ -11,7 +11,14 @@ constexpr uint32_t max_inline = 80;
 
 enum Flag : uint16_t { valid = 1, inline_data = 2, signalled = 4, solicited = 8, fenced = 16 };
 enum class Opcode : uint8_t { write = 0, read = 1, send = 3, send_invalidate = 5, receive = 8, undefined = 0x7f };
-enum class Status : uint16_t { success = 0, local_length = 1, local_operation = 3, flushed = 4, general = 9 };
+enum class Status : uint16_t {
+    success = 0,
+    local_length = 1,
+    local_protection = 2,
+    local_operation = 3,
+    flushed = 4,
+    general = 9
+};
 enum Arming : uint32_t { on_solicited = 1, on_next = 2 };
 
 // In each kind of entry, `flags` says whose it is.

@@ -9,14 +9,14 @@ bool failed_remotely(ibv_wc_status status) {
     return status == IBV_WC_REM_ACCESS_ERR || status == IBV_WC_REM_INV_REQ_ERR || status == IBV_WC_REM_OP_ERR;
 }
 
-// A peer's complaint only ends the connection. A bad key for data that arrives has no status of its own.
+// A peer's complaint only ends the connection. A receive's bad key has no status of its own.
 Status status_of(const Completion& completion) {
     if (completion.status == IBV_WC_SUCCESS)
         return Status::success;
     if (completion.status == IBV_WC_WR_FLUSH_ERR || failed_remotely(completion.status))
         return Status::flushed;
-    if (!completion.is_receive && completion.operation != Operation::read)
-        return Status::local_operation;
+    if (!completion.is_receive)
+        return completion.operation == Operation::read ? Status::local_protection : Status::local_operation;
     return completion.status == IBV_WC_LOC_LEN_ERR ? Status::local_length : Status::general;
 }
 
