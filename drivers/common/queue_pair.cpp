@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/queue_pair.hpp"
 
+#include "common/quirks.hpp"
 #include "common/statuses.hpp"
 #include "rdmadev/base/errors.hpp"
 #include "rdmadev/base/log.hpp"
@@ -177,8 +178,11 @@ void QueuePair::stop() noexcept {
 }
 
 driver::Flush QueuePair::flushes() const noexcept {
-    // What siw flushes at all, it has flushed when `stop` returns.
-    return device_.is_siw() ? driver::Flush::nothing : driver::Flush::requests_and_last_receive;
+    if (device_.is_siw()) { // what it flushes at all, it has flushed when `stop` returns
+        return driver::Flush::nothing;
+    }
+    return raises_last_wqe(device_.kernel().driver_id) ? driver::Flush::requests_and_last_receive
+                                                       : driver::Flush::requests;
 }
 
 Error QueuePair::explain_apply(const ibv_qp_attr& attributes, int mask, int number) const {

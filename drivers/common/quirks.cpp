@@ -53,6 +53,12 @@ std::uint32_t srq_size_for(std::uint32_t depth, rdma_driver_id driver) noexcept 
     return driver == RDMA_DRIVER_QEDR ? depth + 1 : depth;
 }
 
+// qedr never does. rdmavt's drivers drop it when a request fails (qib_restart_rc in hw/qib/qib_rc.c), but there a
+// stopped QP has already let go of the SRQ (rvt_error_qp).
+bool raises_last_wqe(rdma_driver_id driver) noexcept {
+    return driver != RDMA_DRIVER_QEDR && !is_rdmavt(driver);
+}
+
 Failure receive_failure(std::uint32_t wc_status, rdma_driver_id driver) noexcept {
     if (is_rdmavt(driver) && wc_status == IBV_WC_LOC_QP_OP_ERR) { // inv_err in rvt_ruc_loopback, nack_inv in qib_rc.c
         return {Status::local_length, "or else the peer's request was malformed"};

@@ -19,6 +19,9 @@ void correct_limits(Capabilities& can, rdma_driver_id driver, std::size_t page_s
 /// The `max_wr` of an SRQ that takes `depth` receives, and any limit up to that.
 [[nodiscard]] std::uint32_t srq_size_for(std::uint32_t depth, rdma_driver_id driver) noexcept;
 
+/// Whether a QP on an SRQ, however it came to stop, is sure to raise the last-WQE event.
+[[nodiscard]] bool raises_last_wqe(rdma_driver_id driver) noexcept;
+
 struct Failure {
     Status status;
     const char* detail = nullptr;

@@ -70,9 +70,10 @@ void QueuePair::halt() noexcept {
     }
 }
 
-// qedr never raises the last-WQE event, and on RoCE nothing is there to flush receives before RTR.
+// On RoCE nothing is there to flush receives before RTR.
 driver::Flush QueuePair::flushes() const noexcept {
-    return reached_rtr_ || nic_.fabric() == Fabric::iwarp ? driver::Flush::requests : driver::Flush::nothing;
+    return reached_rtr_ || nic_.fabric() == Fabric::iwarp ? common::uverbs::QueuePair::flushes()
+                                                          : driver::Flush::nothing;
 }
 
 std::size_t QueuePair::ring_bytes() const noexcept {

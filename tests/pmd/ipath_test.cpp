@@ -247,6 +247,17 @@ TEST_F(IpathModel, ACorruptCqeFailsItsQueuePair) {
     }
 }
 
+TEST_F(IpathModel, AQueuePairOnAnSrqClosesWithoutAnEventAfterItsRequestHasFailed) {
+    End& sender = near.add({.srq = &near.add_srq(4)});
+    join(sender, far.add());
+    const Remote good = remote(there.take(8));
+    sender.post(Write{here.take(8), {good.address, good.key ^ 0x55}});
+    control("step");
+    sender->close(std::chrono::hours(1));
+    until_closed(sender);
+    EXPECT_EQ(sender.sent.at(0).status, Status::remote_access);
+}
+
 TEST_F(IpathModel, ARingLostInAResizeFailsItsQueues) {
     pair();
     NEEDS(maps_rings());

@@ -86,6 +86,8 @@ protected:
     // iWARP: drops the connection but keeps the state. Nothing more is sent, received or flushed until ERR.
     void hang_up();
 
+    bool last_wqe_owed_ = false;
+
 private:
     struct Outstanding {
         SendRequest request;
@@ -126,7 +128,6 @@ private:
     bool halted_ = false;
     bool hung_up_ = false;
     bool heard_from_peer_ = false;
-    bool last_wqe_owed_ = false;
     bool drained_event_owed_ = false;
     std::optional<ReceiveRequest> kept_receive_; // taken for a datagram that did not fit
 

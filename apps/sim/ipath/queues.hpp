@@ -105,6 +105,11 @@ private:
     void send_finished(SendRequest&, ibv_wc_status) override { --unfinished_; }
     void state_changed(ibv_qp_state previous) override;
     bool flushes(bool receive_queue) override { return !receive_queue || std::exchange(receive_flush_owed_, false); }
+    // qib and hfi1 ignore rvt_error_qp's word that the last-WQE event is due.
+    void send_failed(ibv_wc_status status) override {
+        QueuePair::send_failed(status);
+        last_wqe_owed_ = false;
+    }
     // The responder raises no event.
     void request_refused(Operation, ibv_event_type) override { set_state(IBV_QPS_ERR); }
 
