@@ -69,6 +69,11 @@ Failure receive_failure(std::uint32_t wc_status, rdma_driver_id driver) noexcept
     return {from_wc_status(wc_status)};
 }
 
+// irdma leaves that depth at 0, whatever the peer has asked for (irdma_send_cm_event in hw/irdma/cm.c).
+std::uint8_t served_reads(std::uint8_t most, EventDepths request, rdma_driver_id driver) noexcept {
+    return driver == RDMA_DRIVER_IRDMA ? most : std::min(most, request.responder_resources);
+}
+
 // The core turns the depths round, taking them for the peer's (cma_iw_handler in core/cma.c). Most drivers give it
 // ours.
 std::uint8_t granted_reads(std::uint8_t wanted, EventDepths reply, rdma_driver_id driver) noexcept {

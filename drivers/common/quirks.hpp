@@ -36,6 +36,9 @@ struct EventDepths {
     std::uint8_t responder_resources;
 };
 
+/// How many READs an accepter on iWARP is to serve, if it would serve `most` and was told `request`.
+[[nodiscard]] std::uint8_t served_reads(std::uint8_t most, EventDepths request, rdma_driver_id driver) noexcept;
+
 /// How many READs a connector on iWARP may have in flight, if it asked for `wanted` and was told `reply`.
 [[nodiscard]] std::uint8_t granted_reads(std::uint8_t wanted, EventDepths reply, rdma_driver_id driver) noexcept;
 

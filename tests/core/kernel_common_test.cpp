@@ -103,6 +103,12 @@ TEST(Quirks, AnIwarpConnectorMayReadAsMuchAsItsPeerServes) {
     EXPECT_EQ(granted_reads(8, {}, RDMA_DRIVER_ERDMA), 8);
 }
 
+TEST(Quirks, AnIwarpAccepterServesWhatItIsAskedToOrOnIrdmaAllThatItCan) {
+    EXPECT_EQ(served_reads(16, {.initiator_depth = 2, .responder_resources = 8}, RDMA_DRIVER_QEDR), 8);
+    EXPECT_EQ(served_reads(4, {.initiator_depth = 2, .responder_resources = 8}, RDMA_DRIVER_QEDR), 4);
+    EXPECT_EQ(served_reads(16, {.initiator_depth = 2, .responder_resources = 0}, RDMA_DRIVER_IRDMA), 16);
+}
+
 TEST(Quirks, TheMemlockLimitIsNamedWhateverErrnoHidesIt) {
     rlimit before{};
     ASSERT_EQ(getrlimit(RLIMIT_MEMLOCK, &before), 0);

@@ -114,6 +114,19 @@ TEST_F(CorruptCqe, LeavesNoGapInTheMessagesThatAreDelivered) {
     }
 }
 
+using MpaTimeout = OnAModel; // that profile of the qelr model
+
+TEST_F(MpaTimeout, IsATimeoutForTheCallerAndNoConnectionForTheAccepter) {
+    End& caller = near.add();
+    End& callee = far.add();
+    const ConnectOptions patient{.timeout = std::chrono::hours(1)};
+    connect(caller.handle, listener().address(), patient);
+    next_request().accept(callee.handle, patient);
+    until([&] { return caller.closed() && callee.closed(); });
+    EXPECT_EQ(caller.failure, Status::timed_out);
+    EXPECT_EQ(callee.events, (Events{Kind::failed, Kind::closed}));
+}
+
 using BusySiw = OnAModel; // the verbs driver on that model's `busy-lock`
 
 TEST_F(BusySiw, APostThatTheProviderRefusesFailsTheQueueByName) {

@@ -16,7 +16,7 @@ def test_conformance(bench, conformance):
 
 
 def test_stalls_removal_and_corruption(bench):
-    bench.conformance(Conformance(filter="-BusySiw.*", program=ON_A_MODEL))
+    bench.conformance(Conformance(filter="-BusySiw.*:MpaTimeout.*", program=ON_A_MODEL))
 
 
 def test_stalls_and_removal_under_the_verbs_driver(bench):

@@ -162,6 +162,8 @@ void CmId::accept(uint64_t user_id, const rdma_ucm_conn_param& parameters) {
     }
     require(state_ == State::requested && parameters.valid != 0, EINVAL, "the id has no request to accept");
     require_room(Kind::reply, datagram(), parameters.private_data_len);
+    if (iwarp() && run().has_profile("mpa-timeout"))
+        return time_out(user_id);
     own_ = parameters;
     if (is_siw()) { // it serves as many READs as it is asked to
         own_.initiator_depth = std::min(own_.initiator_depth, peers_.responder_resources);
@@ -174,6 +176,15 @@ void CmId::accept(uint64_t user_id, const rdma_ucm_conn_param& parameters) {
     state_ = datagram() ? State::closed : State::accepted;
     if (iwarp())
         establish();
+}
+
+// qed tells both ends EBUSY, and qedr_iw_passive_complete passes that on in the event of a success.
+void CmId::time_out(uint64_t user_id) {
+    user_id_ = user_id;
+    state_ = State::closed;
+    send(Kind::reject, {}, -EBUSY);
+    report(event(CmEvent::established, -EBUSY));
+    report(event(CmEvent::disconnected, -EBUSY));
 }
 
 void CmId::reject(Bytes private_data) {
@@ -403,6 +414,8 @@ void CmId::peer_left(const CmMessage& message) {
         return report(event(CmEvent::disconnected));
     }
     state_ = State::closed;
+    if (message.status == -EBUSY)
+        return report(event(CmEvent::connect_error, -EBUSY));
     rdma_ucm_event_resp happened = event_from(datagram() ? CmEvent::unreachable : CmEvent::rejected, message);
     if (iwarp()) { // siw's rejection is a reset and its closed port a refusal; qed has them the other way round
         const bool resets = (message.status == consumer_reject) != (device().driver_id == RDMA_DRIVER_QEDR);

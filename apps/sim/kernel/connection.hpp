@@ -19,6 +19,7 @@ enum class CmEvent : uint32_t {
     route_resolved = 2,
     connect_request = 4,
     connect_response = 5,
+    connect_error = 6,
     unreachable = 7,
     rejected = 8,
     established = 9,
@@ -117,6 +118,7 @@ private:
     rdma_ucm_event_resp event_from(CmEvent type, const CmMessage& message) const;
     void report(const rdma_ucm_event_resp& happened) const;
     void send(CmMessage::Kind kind, const rdma_ucm_conn_param& parameters = {}, int32_t status = 0) const;
+    void time_out(uint64_t user_id);
     void take_reply(const CmMessage& reply);
     void peer_left(const CmMessage& message);
     void attach_qp();

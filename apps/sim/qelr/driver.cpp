@@ -106,6 +106,7 @@ constexpr Profile profiles[] = {
     {"no-recovery", "an older kernel: no doorbell recovery records"},
     {"drop-doorbells", "drops one doorbell in four, and replays its record"},
     {"reads-as-writes", "a READ's own buffers need remote write access, as iWARP allows"},
+    {"mpa-timeout", "with iwarp: every handshake times out once it is accepted"},
     {"no-atomics", "no PCIe atomics"},
     {"pedantic", "also the rules that the stock provider breaks"},
 };

@@ -210,12 +210,12 @@ void Connection::request() {
 void Connection::accept(std::shared_ptr<CmId> id, const rdma_ucm_conn_param& offered) {
     id_ = std::move(id);
     stage_ = Stage::answering;
-    // The kernel has turned the peer's two depths round to our point of view. irdma leaves the first at 0, whatever the
-    // peer has asked for (irdma_send_cm_event in Linux's irdma/cm.c).
-    const bool told = device_.kernel().driver_id != RDMA_DRIVER_IRDMA || device_.fabric() != Fabric::iwarp;
-    const std::uint8_t reads_in = told ? std::min(read_depth(), offered.responder_resources) : read_depth();
+    // The kernel has turned the peer's two depths round to our point of view.
+    std::uint8_t reads_in = std::min(read_depth(), offered.responder_resources);
     const std::uint8_t reads_out = std::min(read_depth(), offered.initiator_depth);
     if (device_.fabric() == Fabric::iwarp) {
+        reads_in = served_reads(read_depth(), {offered.initiator_depth, offered.responder_resources},
+                                device_.kernel().driver_id);
         agreement_.read_depth = reads_out;
     } else if (!make_ready(reads_in, reads_out)) {
         return fail_abandoned();

@@ -160,6 +160,10 @@ def each_strict_rule_catches_a_fault(bench):
         assert f"rule '{rule}' is broken" in result.stdout, (name, result.stdout)
 
 
+def a_handshake_that_times_out_fails_both_ends(bench):
+    bench.conformance(Conformance(Setup("iwarp,mpa-timeout"), "MpaTimeout.*", program="tests/pmd/rdmadev-model-test"))
+
+
 def the_verbs_driver_conforms(bench):
     bench.conformance_through_verbs()
     bench.conformance_through_verbs("iwarp", "Objects.*")
@@ -236,5 +240,5 @@ FAMILY = Family(
     ),
     checks=(direct_packets_are_opt_in, cq_doorbell_waits_for_its_threshold, every_kind_of_doorbell_is_dropped,
             what_the_nic_lacks_is_refused_by_name, corrupt_cqe_fails_its_qp, removal_ends_a_stream_by_name,
-            each_strict_rule_catches_a_fault, the_verbs_driver_conforms),
+            each_strict_rule_catches_a_fault, a_handshake_that_times_out_fails_both_ends, the_verbs_driver_conforms),
 )
