@@ -72,16 +72,14 @@ void flush_up_to(driver::Sink& sink, QueuePair& qp, Queue& queue, std::uint16_t 
             queue.fail_at(sink, queue.ledger().widen(finished) - 1, status, detail, code);
         }
     } else if (source == from_srq && qp.srq() != nullptr) {
-        qp.srq()->fail_slot(sink, entry.cookie, &qp.host(), qp.in_step ? status : Status::flushed, detail, code);
+        qp.srq()->fail_slot(sink, entry.cookie, &qp.host(), status, detail, code);
     } else if (source != from_rq || qp.receive_queue() == nullptr) {
-        qp.in_step = false;
         qp.host().fail(Status::device_fault, "a CQE is for a kind of queue that the QP lacks", entry.outcome);
     } else if (status == Status::flushed) {
         flush_up_to(sink, qp, *qp.receive_queue(), entry.receives_finished);
-    } else if (qp.in_step) {
+    } else if (!qp.host().out_of_step) {
         qp.receive_queue()->fail_next(sink, status, detail, code);
     }
-    qp.in_step = qp.in_step && status != Status::device_fault;
 }
 
 /// False if no receive has such flags.
@@ -103,11 +101,10 @@ void flush_up_to(driver::Sink& sink, QueuePair& qp, Queue& queue, std::uint16_t 
     const std::uint64_t sends_end = sends.ledger().widen(static_cast<std::uint16_t>(entry.cookie));
     if (kind == from_sq && sends_end <= sends.ledger().head()) {
         sends.complete(sink, sends_end);
-    } else if (kind == from_srq && qp.in_step && qp.srq() != nullptr && qp.srq()->ledger().holds(entry.cookie) &&
-               read_flags(entry, arrival)) {
+    } else if (kind == from_srq && qp.srq() != nullptr && read_flags(entry, arrival)) {
         qp.srq()->complete(sink, entry.cookie, qp.host(), arrival);
-    } else if (kind == from_rq && qp.in_step && qp.receive_queue() != nullptr && read_flags(entry, arrival)) {
-        qp.receive_queue()->complete(sink, arrival);
+    } else if (kind == from_rq && qp.receive_queue() != nullptr && read_flags(entry, arrival)) {
+        qp.receive_queue()->complete_on_trust(sink, arrival);
     } else {
         end_badly(sink, qp, entry);
     }
@@ -209,7 +206,7 @@ void CompletionQueue::poll(driver::Sink& sink, std::uint32_t budget) noexcept {
         const Cqe& entry = *next_;
         std::uint32_t count = 0;
         if (auto* const qp = find<QueuePair>(static_cast<std::uint32_t>(entry.qp_handle))) [[likely]] {
-            if (is_plain_receive(entry, fresh_) && qp->in_step && qp->receive_queue() != nullptr) {
+            if (is_plain_receive(entry, fresh_) && qp->takes_runs()) {
                 const auto most = static_cast<std::uint32_t>(std::min<std::size_t>(budget, end_ - next_));
                 count = complete_arrivals(sink, *qp->receive_queue(), next_, most, fresh_);
             }

@@ -9,7 +9,8 @@ QueuePair::QueuePair(Device& device, const driver::QueuePairSetup& setup)
     : QueuePairMemory{SendQueue::make_ring(setup.send),
                       setup.srq != nullptr ? std::nullopt : std::optional(ReceiveQueue::make_ring(setup.receive))},
       common::uverbs::QueuePair(device, setup), nic_(device), id_(device.next_qp_id()), created_(create_rings(setup)),
-      send_(setup.send, send_ring, device.doorbells(), created_), window_(device.lease_window(setup.cq)) {
+      send_(setup.send, send_ring, device.doorbells(), created_), window_(device.lease_window(setup.cq)),
+      takes_runs_(setup.receive.depth != 0) {
     if (setup.receive.depth != 0) {
         receive_.emplace(setup.receive, *receive_ring, device, created_);
     }
@@ -63,6 +64,7 @@ void QueuePair::start() noexcept {
 }
 
 void QueuePair::halt() noexcept {
+    takes_runs_ = false;
     send_.use({});
     common::uverbs::QueuePair::halt();
     if (receive_) {

@@ -31,8 +31,8 @@ public:
     void halt() noexcept override;
     void apply(const ibv_qp_attr& attributes, int mask) override;
 
-    /// False once a CQE could not be read. That may have been a message, so no later one is delivered.
-    bool in_step = true;
+    /// Whether arrivals may be completed a run at a time: only with a receive queue, and not once it is closing.
+    [[nodiscard]] bool takes_runs() const noexcept { return takes_runs_; }
 
 private:
     [[nodiscard]] qedr_create_qp_uresp create_rings(const driver::QueuePairSetup& setup);
@@ -43,6 +43,7 @@ private:
     SendQueue send_;
     std::optional<ReceiveQueue> receive_;
     std::shared_ptr<const Device::WindowLease> window_;
+    bool takes_runs_;
     bool reached_rtr_ = false;
     bool loops_back_ = true;
 };

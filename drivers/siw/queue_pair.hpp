@@ -18,10 +18,9 @@ public:
     [[nodiscard]] std::size_t ring_bytes() const noexcept override;
     [[nodiscard]] std::string dump() const override;
 
-    /// Once it is closing, its arrivals are looked at one by one.
     void halt() noexcept override { takes_runs_ = false; }
 
-    /// If so, it has a receive queue.
+    /// Whether arrivals may be completed a run at a time: only with a receive queue, and not once it is closing.
     [[nodiscard]] bool takes_runs() const noexcept { return takes_runs_; }
 
 private:
