@@ -10,13 +10,7 @@
 
 namespace rdmadev::qelr {
 
-/// What a QP has the kernel pin. As its first base, this outlives the kernel's object.
-struct QueuePairMemory {
-    Ring send_ring;
-    std::optional<Ring> receive_ring; ///< none with an SRQ
-};
-
-class QueuePair final : QueuePairMemory, public common::uverbs::QueuePair {
+class QueuePair final : public common::uverbs::QueuePair {
 public:
     QueuePair(Device& device, const driver::QueuePairSetup& setup);
 
@@ -35,9 +29,16 @@ public:
     [[nodiscard]] bool takes_runs() const noexcept { return takes_runs_; }
 
 private:
-    [[nodiscard]] qedr_create_qp_uresp create_rings(const driver::QueuePairSetup& setup);
+    struct Rings {
+        explicit Rings(const driver::QueuePairSetup& setup);
 
-    Device& nic_;
+        Ring send;
+        std::optional<Ring> receive; ///< none with an SRQ
+    };
+
+    [[nodiscard]] qedr_create_qp_uresp create_rings(const Device& device, const driver::QueuePairSetup& setup);
+
+    std::shared_ptr<Rings> rings_; // the kernel's QP shares them, and can outlive us
     std::uint32_t id_;
     qedr_create_qp_uresp created_;
     SendQueue send_;

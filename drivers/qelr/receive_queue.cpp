@@ -132,16 +132,16 @@ std::string ReceiveQueue::dump() const {
 }
 
 SharedReceiveQueue::SharedReceiveQueue(Device& device, const driver::SharedReceiveQueueSetup& setup)
-    : SharedReceiveMemory{{setup.receive.depth, 1 + setup.receive.max_scatter, setup.receive.numa_node},
-                          base::Memory::pages(sizeof(SharedReceiveProducers), setup.receive.numa_node)},
-      common::uverbs::SharedReceiveQueue(device, setup) {
-    const qedr_create_srq_ureq request{.prod_pair_addr = reinterpret_cast<std::uint64_t>(producer_page.data()),
-                                       .srq_addr = ring.address(),
-                                       .srq_len = ring.bytes()};
+    : common::uverbs::SharedReceiveQueue(device, setup),
+      ring_(setup.receive.depth, 1 + setup.receive.max_scatter, setup.receive.numa_node),
+      producer_page_(base::Memory::pages(sizeof(SharedReceiveProducers), setup.receive.numa_node)) {
+    const qedr_create_srq_ureq request{.prod_pair_addr = reinterpret_cast<std::uint64_t>(producer_page_.data()),
+                                       .srq_addr = ring_.address(),
+                                       .srq_len = ring_.bytes()};
     qedr_create_srq_uresp created{};
     create(common::srq_size_for(setup.receive.depth, RDMA_DRIVER_QEDR), setup.receive.max_scatter,
            {common::uverbs::request_part(request), common::uverbs::response_part(created),
-            ring.bytes() + producer_page.size()});
+            ring_.bytes() + producer_page_.size()});
 }
 
 // Receives complete in any order, but the device takes them from the ring in order. So those that it has yet to take
@@ -149,14 +149,14 @@ SharedReceiveQueue::SharedReceiveQueue(Device& device, const driver::SharedRecei
 template <class Any>
 [[gnu::always_inline]] inline Burst SharedReceiveQueue::enqueue_any(std::span<const Any> receives,
                                                                     driver::Submit when) noexcept {
-    Ring::Cursor cursor = ring.cursor;
+    Ring::Cursor cursor = ring_.cursor;
     std::uint32_t elements = elements_;
     const Burst burst = take(receives, [&](const Any& receive, std::uint64_t /*position*/, std::uint32_t slot) {
         const std::span<const Buffer> buffers = driver::buffers_of(receive);
         elements += 1 + static_cast<std::uint32_t>(buffers.size());
-        ring.advance(cursor, write_shared_receive(cursor.next, buffers, slot));
+        ring_.advance(cursor, write_shared_receive(cursor.next, buffers, slot));
     });
-    ring.cursor.next = cursor.next;
+    ring_.cursor.next = cursor.next;
     elements_ = elements;
     if (when == driver::Submit::now) {
         submit();
@@ -178,7 +178,7 @@ void SharedReceiveQueue::submit() noexcept {
         return;
     }
     submitted_ = ledger().head();
-    auto& producers = *reinterpret_cast<SharedReceiveProducers*>(producer_page.data());
+    auto& producers = *reinterpret_cast<SharedReceiveProducers*>(producer_page_.data());
     common::order_stores();
     base::store_relaxed(producers.elements, elements_);
     common::order_stores();

@@ -48,13 +48,7 @@ private:
     void* second_doorbell_; // iWARP only
 };
 
-/// What an SRQ has the kernel pin. As its first base, this outlives the kernel's object.
-struct SharedReceiveMemory {
-    Ring ring;
-    base::Memory producer_page; ///< the kernel tells the firmware of the page, and not of an offset in it
-};
-
-class SharedReceiveQueue final : SharedReceiveMemory, public common::uverbs::SharedReceiveQueue {
+class SharedReceiveQueue final : public common::uverbs::SharedReceiveQueue {
 public:
     SharedReceiveQueue(Device& device, const driver::SharedReceiveQueueSetup& setup);
 
@@ -66,6 +60,9 @@ private:
     template <class Any>
     Burst enqueue_any(std::span<const Any> receives, driver::Submit when) noexcept;
 
+    // The kernel pins these two until `destroy`.
+    Ring ring_;
+    base::Memory producer_page_; // it tells the firmware of the page, and not of an offset in it
     std::uint32_t elements_ = 0;
     std::uint64_t submitted_ = 0;
 };
