@@ -2,7 +2,7 @@
 #include "common/device.hpp"
 
 #include "common/cm/connector.hpp"
-#include "common/queue_pair.hpp"
+#include "common/codes.hpp"
 #include "common/quirks.hpp"
 #include "rdmadev/base/memory.hpp"
 

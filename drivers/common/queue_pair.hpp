@@ -6,7 +6,6 @@
 
 #include <infiniband/verbs.h>
 
-#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -91,35 +90,6 @@ private:
             .max_send_sge = setup.send.max_gather,
             .max_recv_sge = setup.receive.depth == 0 ? 0 : setup.receive.max_scatter,
             .max_inline_data = setup.send.max_inline};
-}
-
-// The wire's codes (InfiniBand Architecture Specification, volume 1, sections 9.7.5.2.8 and 12.7.34).
-
-[[nodiscard]] constexpr std::uint32_t mtu_bytes(ibv_mtu mtu) noexcept {
-    return 128U << (mtu & 7);
-}
-
-/// Code 0 is the longest delay, not the shortest.
-[[nodiscard]] constexpr std::chrono::microseconds rnr_delay_of(std::uint8_t code) noexcept {
-    const int step = code % 32 == 0 ? 32 : code % 32;
-    return std::chrono::microseconds(step == 1 ? 10 : (step % 2 == 0 ? 10 : 15) << (step / 2));
-}
-
-[[nodiscard]] constexpr std::uint8_t rnr_code_of(std::chrono::microseconds delay) noexcept {
-    std::uint8_t code = 1;
-    while (code < 32 && rnr_delay_of(code) < delay) {
-        ++code;
-    }
-    return code % 32;
-}
-
-/// 4.096 us times two to the code. Never 0, which waits for ever.
-[[nodiscard]] constexpr std::uint8_t ack_timeout_code_of(std::chrono::microseconds timeout) noexcept {
-    std::uint8_t code = 1;
-    while (code < 31 && (std::int64_t{4096} << code) / 1000 < timeout.count()) {
-        ++code;
-    }
-    return code;
 }
 
 } // namespace rdmadev::common

@@ -2,7 +2,7 @@
 // Paths are under Linux's drivers/infiniband.
 #include "common/quirks.hpp"
 
-#include "common/statuses.hpp"
+#include "common/codes.hpp"
 
 #include <infiniband/verbs.h>
 

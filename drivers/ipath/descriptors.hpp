@@ -3,7 +3,7 @@
 
 // rdmavt's layouts, which qib and hfi1 share. All is in host byte order but the immediate.
 
-#include "common/opcodes.hpp"
+#include "common/codes.hpp"
 
 #include <rdmadev/requests.hpp>
 

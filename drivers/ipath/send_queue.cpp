@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "ipath/send_queue.hpp"
 
+#include "common/codes.hpp"
 #include "common/uverbs/device.hpp"
 
 #include <endian.h>

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "pvrdma/completion_queue.hpp"
 
+#include "common/codes.hpp"
 #include "pvrdma/queue_pair.hpp"
 
 #include <endian.h>

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "siw/completion_queue.hpp"
 
+#include "common/codes.hpp"
 #include "common/ordering.hpp"
 #include "common/quirks.hpp"
 #include "siw/queue_pair.hpp"

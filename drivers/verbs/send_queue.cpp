@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "verbs/send_queue.hpp"
 
+#include "common/codes.hpp"
 #include "common/ibverbs/device.hpp"
-#include "common/opcodes.hpp"
 #include "verbs/descriptors.hpp"
 
 #include <endian.h>

@@ -3,11 +3,12 @@
 
 #include "common/cm/address.hpp"
 #include "common/cm/connection.hpp"
+#include "common/codes.hpp"
+#include "common/errors.hpp"
 #include "common/events.hpp"
 #include "common/gids.hpp"
 #include "common/queue_pair.hpp"
 #include "common/quirks.hpp"
-#include "common/statuses.hpp"
 
 #include <arpa/inet.h>
 #include <gtest/gtest.h>

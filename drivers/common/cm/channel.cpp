@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/cm/channel.hpp"
 
-#include "common/statuses.hpp"
+#include "common/errors.hpp"
 
 #include <fcntl.h>
 #include <unistd.h>

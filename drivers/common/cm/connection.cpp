@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/cm/connection.hpp"
 
+#include "common/codes.hpp"
+#include "common/errors.hpp"
 #include "common/quirks.hpp"
-#include "common/statuses.hpp"
 #include "rdmadev/base/errors.hpp"
 
 #include <fmt/format.h>

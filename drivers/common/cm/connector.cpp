@@ -2,7 +2,7 @@
 #include "common/cm/connector.hpp"
 
 #include "common/cm/connection.hpp"
-#include "common/statuses.hpp"
+#include "common/errors.hpp"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/ibverbs/device.hpp"
 
+#include "common/codes.hpp"
 #include "common/private_file.hpp"
 
 #include <fmt/format.h>

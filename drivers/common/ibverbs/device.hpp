@@ -4,8 +4,8 @@
 // The control path through libibverbs: for the verbs driver, and for a PMD that sets up through its vendor's library.
 
 #include "common/device.hpp"
+#include "common/errors.hpp"
 #include "common/ownership.hpp"
-#include "common/statuses.hpp"
 
 #include <cerrno>
 #include <memory>

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "common/uverbs/device.hpp"
 
+#include "common/codes.hpp"
+
 #include <fmt/format.h>
 #include <unistd.h>
 

@@ -6,9 +6,9 @@
 // drivers/infiniband/core/uverbs_main.c).
 
 #include "common/discovery.hpp"
+#include "common/errors.hpp"
 #include "common/ownership.hpp"
 #include "common/private_file.hpp"
-#include "common/statuses.hpp"
 #include "rdmadev/base/memory.hpp"
 
 #include <rdma/ib_user_verbs.h>

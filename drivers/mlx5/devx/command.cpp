@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #include "mlx5/devx/command.hpp"
 
-#include "common/statuses.hpp"
+#include "common/errors.hpp"
 
 #include <fmt/format.h>
 
