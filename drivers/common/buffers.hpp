@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
-#pragma once
 
 #include <rdmadev/requests.hpp>
 

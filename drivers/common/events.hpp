@@ -37,15 +37,12 @@ public:
         std::uint64_t number_;
     };
 
-    /// False if nobody has that number any more.
-    bool deliver(std::uint64_t number, Event event) const {
-        const auto found = handlers_.find(number);
-        if (found == handlers_.end()) {
-            return false;
+    /// Does nothing if nobody has that number any more.
+    void deliver(std::uint64_t number, Event event) const {
+        if (const auto found = handlers_.find(number); found != handlers_.end()) {
+            const std::shared_ptr<const Handler> handler = found->second; // it may destroy its own route
+            (*handler)(event);
         }
-        const std::shared_ptr<const Handler> handler = found->second; // it may destroy its own route
-        (*handler)(event);
-        return true;
     }
 
 private:

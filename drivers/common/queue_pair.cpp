@@ -136,18 +136,17 @@ void QueuePair::modify(const QueuePairChanges& changes) {
 }
 
 void QueuePair::query(QueuePairInfo& info) {
-    const auto attributes =
-        ready_ ? read_attributes(IBV_QP_PATH_MTU | IBV_QP_QKEY | IBV_QP_MIN_RNR_TIMER) : std::nullopt;
-    if (!attributes) {
+    if (!ready_) {
         return;
     }
+    const ibv_qp_attr attributes = read_attributes();
     if (transport() == Transport::ud) {
-        info.qkey = attributes->qkey;
+        info.qkey = attributes.qkey;
         return;
     }
-    info.mtu = mtu_bytes(attributes->path_mtu);
+    info.mtu = mtu_bytes(attributes.path_mtu);
     if (transport() == Transport::rc) {
-        info.rnr_delay = rnr_delay_of(attributes->min_rnr_timer);
+        info.rnr_delay = rnr_delay_of(attributes.min_rnr_timer);
     }
 }
 

@@ -31,8 +31,8 @@ public:
     [[nodiscard]] driver::Agreement connect(const Endpoint& peer, const PathOptions& path) final;
     void modify(const QueuePairChanges& changes) final;
     void set_multicast(const Endpoint& group, bool member) final;
-    void query(QueuePairInfo& info) override;
-    void stop() noexcept override;
+    void query(QueuePairInfo& info) final;
+    void stop() noexcept final;
     [[nodiscard]] driver::Flush flushes() const noexcept override;
 
     /// What two ends know of each other: the attributes of RTR and RTS that depend on the peer.
@@ -56,8 +56,10 @@ protected:
     /// Call this last in the constructor. It takes a new QP to INIT, and a UD one on to RTS.
     void initialise();
 
-    /// As ibv_query_qp(3), of the MTU, the Q_Key and the RNR timer. Nothing if the driver cannot ask.
-    [[nodiscard]] virtual std::optional<ibv_qp_attr> read_attributes(int /*mask*/) { return std::nullopt; }
+    static constexpr int queried = IBV_QP_PATH_MTU | IBV_QP_QKEY | IBV_QP_MIN_RNR_TIMER;
+
+    /// As ibv_query_qp(3), of those that are `queried`.
+    [[nodiscard]] virtual ibv_qp_attr read_attributes() = 0;
 
     /// Only if the device has `multicast`.
     virtual void attach(const Endpoint& group, bool member) { driver::QueuePair::set_multicast(group, member); }

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: BSD-3-Clause
 #pragma once
-#pragma once
-
-#include "rdmadev/base/descriptor.hpp"
-#include "rdmadev/base/errors.hpp"
 
 #include "common/gids.hpp"
+#include "rdmadev/base/descriptor.hpp"
+#include "rdmadev/base/errors.hpp"
 
 #include <net/if.h>
 #include <netinet/in.h>

@@ -103,10 +103,10 @@ void QueuePair::apply(const ibv_qp_attr& attributes, int mask) {
     }
 }
 
-std::optional<ibv_qp_attr> QueuePair::read_attributes(int mask) {
+ibv_qp_attr QueuePair::read_attributes() {
     ibv_qp_attr attributes{};
     ibv_qp_init_attr unused{};
-    check(ibv_query_qp(handle(), &attributes, mask, &unused), "cannot query a QP");
+    check(ibv_query_qp(handle(), &attributes, queried, &unused), "cannot query a QP");
     return attributes;
 }
 

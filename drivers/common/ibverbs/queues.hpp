@@ -80,7 +80,7 @@ protected:
     void attach(const Endpoint& group, bool member) override;
 
 private:
-    [[nodiscard]] std::optional<ibv_qp_attr> read_attributes(int mask) final;
+    [[nodiscard]] ibv_qp_attr read_attributes() final;
 
     std::shared_ptr<ibv_qp> handle_;
     std::uint32_t number_ = 0;

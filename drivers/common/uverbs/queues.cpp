@@ -32,27 +32,21 @@ std::uint32_t CompletionQueue::create(std::uint32_t entries, const PrivateParts&
     return response.cqe;
 }
 
-bool CompletionQueue::consume_wakeups() const noexcept {
-    bool any = false;
+void CompletionQueue::consume_wakeups() const noexcept {
     for (ib_uverbs_comp_event_desc event{}; read(channel_.get(), &event, sizeof event) > 0;) {
-        any = true;
     }
-    return any;
 }
 
-SharedReceiveQueue::SharedReceiveQueue(Device& device, const driver::SharedReceiveQueueSetup& setup,
-                                       std::uint32_t slots)
-    : common::SharedReceiveQueue(device, setup.receive, slots), file_(device.file()),
+SharedReceiveQueue::SharedReceiveQueue(Device& device, const driver::SharedReceiveQueueSetup& setup)
+    : common::SharedReceiveQueue(device, setup.receive, 0), file_(device.file()),
       domain_(static_cast<Domain&>(setup.domain).handle()) {}
 
-ib_uverbs_create_srq_resp SharedReceiveQueue::create(std::uint32_t depth, std::uint32_t max_scatter,
-                                                     const PrivateParts& parts) {
+void SharedReceiveQueue::create(std::uint32_t depth, std::uint32_t max_scatter, const PrivateParts& parts) {
     const ib_uverbs_create_srq request{
         .user_handle = event_number(), .pd_handle = *domain_, .max_wr = depth, .max_sge = max_scatter};
     const auto response = file_.run("cannot create an SRQ", request, parts);
     handle_ = file_.own(response.srq_handle, ib_uverbs_destroy_srq{.srq_handle = response.srq_handle},
                         {domain_, parts.rings});
-    return response;
 }
 
 void SharedReceiveQueue::write_limit(std::uint32_t limit) {
@@ -64,8 +58,7 @@ std::uint32_t SharedReceiveQueue::read_limit() {
     return file_.run("cannot query an SRQ", ib_uverbs_query_srq{.srq_handle = *handle_}).srq_limit;
 }
 
-ib_uverbs_create_qp_resp QueuePair::create(const driver::QueuePairSetup& setup, const ibv_qp_cap& sizes,
-                                           const PrivateParts& parts) {
+void QueuePair::create(const driver::QueuePairSetup& setup, const ibv_qp_cap& sizes, const PrivateParts& parts) {
     const Handle& domain = static_cast<Domain&>(setup.domain).handle();
     const Handle& cq = static_cast<CompletionQueue&>(setup.cq).handle();
     const Handle shared = setup.srq != nullptr ? static_cast<SharedReceiveQueue*>(setup.srq)->handle() : nullptr;
@@ -86,7 +79,6 @@ ib_uverbs_create_qp_resp QueuePair::create(const driver::QueuePairSetup& setup, 
     handle_ = file_.own(response.qp_handle, ib_uverbs_destroy_qp{.qp_handle = response.qp_handle},
                         {domain, cq, shared, parts.rings});
     number_ = response.qpn;
-    return response;
 }
 
 void QueuePair::apply(const ibv_qp_attr& attributes, int mask) {
@@ -125,11 +117,9 @@ void QueuePair::apply(const ibv_qp_attr& attributes, int mask) {
     }
 }
 
-std::optional<ibv_qp_attr> QueuePair::read_attributes(int mask) {
-    const auto qp = file_.run("cannot query a QP",
-                              ib_uverbs_query_qp{.qp_handle = handle(), .attr_mask = static_cast<std::uint32_t>(mask)});
-    return ibv_qp_attr{
-        .path_mtu = static_cast<ibv_mtu>(qp.path_mtu & 7), .qkey = qp.qkey, .min_rnr_timer = qp.min_rnr_timer};
+ibv_qp_attr QueuePair::read_attributes() {
+    const auto qp = file_.run("cannot query a QP", ib_uverbs_query_qp{.qp_handle = handle(), .attr_mask = queried});
+    return {.path_mtu = static_cast<ibv_mtu>(qp.path_mtu & 7), .qkey = qp.qkey, .min_rnr_timer = qp.min_rnr_timer};
 }
 
 void QueuePair::attach(const Endpoint& group, bool member) {

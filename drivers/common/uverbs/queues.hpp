@@ -22,8 +22,8 @@ protected:
     /// Returns the kernel's count of entries.
     std::uint32_t create(std::uint32_t entries, const PrivateParts& parts);
 
-    /// For `arm`. True if there were any.
-    bool consume_wakeups() const noexcept;
+    /// For `arm`.
+    void consume_wakeups() const noexcept;
 
     [[nodiscard]] const File& file() const noexcept { return file_; }
 
@@ -41,9 +41,9 @@ public:
     [[nodiscard]] const Handle& handle() const noexcept { return handle_; }
 
 protected:
-    SharedReceiveQueue(Device& device, const driver::SharedReceiveQueueSetup& setup, std::uint32_t slots = 0);
+    SharedReceiveQueue(Device& device, const driver::SharedReceiveQueueSetup& setup);
 
-    ib_uverbs_create_srq_resp create(std::uint32_t depth, std::uint32_t max_scatter, const PrivateParts& parts);
+    void create(std::uint32_t depth, std::uint32_t max_scatter, const PrivateParts& parts);
 
     [[nodiscard]] const File& file() const noexcept { return file_; }
 
@@ -69,8 +69,7 @@ protected:
         : common::QueuePair(device, setup), file_(device.file()) {}
 
     /// `sizes` is `sizes_of(setup)`, or that rounded as the device needs.
-    ib_uverbs_create_qp_resp create(const driver::QueuePairSetup& setup, const ibv_qp_cap& sizes,
-                                    const PrivateParts& parts);
+    void create(const driver::QueuePairSetup& setup, const ibv_qp_cap& sizes, const PrivateParts& parts);
 
     [[nodiscard]] const File& file() const noexcept { return file_; }
 
@@ -78,7 +77,7 @@ protected:
     [[nodiscard]] std::uint32_t handle() const noexcept { return *handle_; }
 
 private:
-    [[nodiscard]] std::optional<ibv_qp_attr> read_attributes(int mask) final;
+    [[nodiscard]] ibv_qp_attr read_attributes() final;
     void attach(const Endpoint& group, bool member) final;
 
     const File& file_;

@@ -174,11 +174,11 @@ void QueuePair::enter_ready_to_send(const ibv_qp_attr& attributes) {
     command.modify(object_);
 }
 
-std::optional<ibv_qp_attr> QueuePair::read_attributes(int /*mask*/) {
+ibv_qp_attr QueuePair::read_attributes() {
     Command command(query_qp);
     command.query(object_);
-    return ibv_qp_attr{.path_mtu = static_cast<ibv_mtu>(command.get(qpc::mtu)),
-                       .min_rnr_timer = static_cast<std::uint8_t>(command.get(qpc::min_rnr_nak))};
+    return {.path_mtu = static_cast<ibv_mtu>(command.get(qpc::mtu)),
+            .min_rnr_timer = static_cast<std::uint8_t>(command.get(qpc::min_rnr_nak))};
 }
 
 std::string QueuePair::describe() const {

@@ -28,7 +28,7 @@ private:
     void enter_ready_to_receive(const ibv_qp_attr& attributes, int mask);
     void enter_ready_to_send(const ibv_qp_attr& attributes);
     void set_roce_path(Command& command, const ibv_qp_attr& attributes);
-    [[nodiscard]] std::optional<ibv_qp_attr> read_attributes(int mask) final;
+    [[nodiscard]] ibv_qp_attr read_attributes() final;
 
     Device& device_;
     const Context& context_;
