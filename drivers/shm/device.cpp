@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: BSD-3-Clause
+// The driver for shm0, between the lcores and processes of one host.
+
 #include "rdmadev/driver/device.hpp"
 
 #include "shm/connector.hpp"

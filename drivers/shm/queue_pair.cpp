@@ -12,7 +12,8 @@ QueuePair::QueuePair(const driver::QueuePairSetup& setup, std::uint32_t number)
                  static_cast<SharedReceiveQueue*>(setup.srq)) {}
 
 std::size_t QueuePair::ring_bytes() const noexcept {
-    return sizeof *this + segment_size(link_.ring_size()) + send_.bytes() + (receive_ ? receive_->posted.bytes() : 0);
+    return sizeof *this + segment_size(link_.ring_size()) + send_.ring_bytes() +
+           (receive_ ? receive_->posted.bytes() : 0);
 }
 
 std::string QueuePair::dump() const {

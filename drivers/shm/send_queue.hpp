@@ -53,7 +53,7 @@ public:
         }
     }
 
-    [[nodiscard]] std::size_t bytes() const noexcept { return work_.bytes() + fetches_.bytes(); }
+    [[nodiscard]] std::size_t ring_bytes() const noexcept { return work_.bytes() + fetches_.bytes(); }
     [[nodiscard]] std::string dump() const;
 
 private:

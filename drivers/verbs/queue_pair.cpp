@@ -41,12 +41,12 @@ void QueuePair::attach(const Endpoint& group, bool member) {
 }
 
 std::size_t QueuePair::ring_bytes() const noexcept {
-    return send_.bytes() + (receive_ ? receive_->chain().bytes() : 0);
+    return send_.ring_bytes() + (receive_ ? receive_->ring_bytes() : 0);
 }
 
 std::string QueuePair::dump() const {
     return fmt::format("not yet given to libibverbs: {} sends, {} receives\n", send_.waiting(),
-                       receive_ ? receive_->chain().size() : 0);
+                       receive_ ? receive_->waiting() : 0);
 }
 
 // qedr's provider leaves a destroyed QP's CQEs in the CQ, and each points to its freed memory (qelr_destroy_qp in

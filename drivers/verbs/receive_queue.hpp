@@ -34,7 +34,8 @@ public:
     Burst enqueue(std::span<const ScatterReceive> receives, driver::Submit when) noexcept override;
     void submit() noexcept override;
 
-    [[nodiscard]] const ReceiveChain& chain() const noexcept { return chain_; }
+    [[nodiscard]] std::size_t waiting() const noexcept { return chain_.size(); }
+    [[nodiscard]] std::size_t ring_bytes() const noexcept { return chain_.bytes(); }
 
 private:
     ibv_qp* qp_;

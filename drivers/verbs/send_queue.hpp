@@ -25,7 +25,7 @@ public:
     [[gnu::cold]] void fail_request(driver::Sink& sink, const ibv_wc& completion) noexcept;
 
     [[nodiscard]] std::size_t waiting() const noexcept { return chain_.size(); }
-    [[nodiscard]] std::size_t bytes() const noexcept { return chain_.bytes() + inline_data_.bytes(); }
+    [[nodiscard]] std::size_t ring_bytes() const noexcept { return chain_.bytes() + inline_data_.bytes(); }
 
 private:
     template <class Typed>
