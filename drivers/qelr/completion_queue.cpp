@@ -206,9 +206,9 @@ void CompletionQueue::poll(driver::Sink& sink, std::uint32_t budget) noexcept {
         const Cqe& entry = *next_;
         std::uint32_t count = 0;
         if (auto* const qp = find<QueuePair>(static_cast<std::uint32_t>(entry.qp_handle))) [[likely]] {
-            if (is_plain_receive(entry, fresh_) && qp->takes_runs()) {
+            if (is_plain_receive(entry, fresh_) && qp->queue_for_runs() != nullptr) {
                 const auto most = static_cast<std::uint32_t>(std::min<std::size_t>(budget, end_ - next_));
-                count = complete_arrivals(sink, *qp->receive_queue(), next_, most, fresh_);
+                count = complete_arrivals(sink, *qp->queue_for_runs(), next_, most, fresh_);
             }
             if (count == 0) {
                 deliver(sink, *qp, entry);

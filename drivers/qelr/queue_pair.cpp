@@ -12,9 +12,9 @@ QueuePair::Rings::Rings(const driver::QueuePairSetup& setup)
 QueuePair::QueuePair(Device& device, const driver::QueuePairSetup& setup)
     : common::uverbs::QueuePair(device, setup), rings_(std::make_shared<Rings>(setup)), id_(device.next_qp_id()),
       created_(create_rings(device, setup)), send_(setup.send, rings_->send, device.doorbells(), created_),
-      window_(device.lease_window(setup.cq)), takes_runs_(setup.receive.depth != 0) {
+      window_(device.lease_window(setup.cq)) {
     if (setup.receive.depth != 0) {
-        receive_.emplace(setup.receive, *rings_->receive, device, created_);
+        queue_for_runs_ = &receive_.emplace(setup.receive, *rings_->receive, device, created_);
     }
     initialise();
 }
@@ -66,7 +66,7 @@ void QueuePair::start() noexcept {
 }
 
 void QueuePair::halt() noexcept {
-    takes_runs_ = false;
+    queue_for_runs_ = nullptr;
     send_.use({});
     common::uverbs::QueuePair::halt();
     if (receive_) {

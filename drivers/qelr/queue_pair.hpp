@@ -25,8 +25,8 @@ public:
     void halt() noexcept override;
     void apply(const ibv_qp_attr& attributes, int mask) override;
 
-    /// Whether arrivals may be completed a run at a time: only with a receive queue, and not once it is closing.
-    [[nodiscard]] bool takes_runs() const noexcept { return takes_runs_; }
+    /// Its receive queue, while arrivals may be completed a run at a time: null once it is closing.
+    [[nodiscard]] ReceiveQueue* queue_for_runs() const noexcept { return queue_for_runs_; }
 
 private:
     struct Rings {
@@ -44,7 +44,7 @@ private:
     SendQueue send_;
     std::optional<ReceiveQueue> receive_;
     std::shared_ptr<const Device::WindowLease> window_;
-    bool takes_runs_;
+    ReceiveQueue* queue_for_runs_ = nullptr;
     bool reached_rtr_ = false;
     bool loops_back_ = true;
 };
