@@ -151,6 +151,7 @@ void QueuePair::query(QueuePairInfo& info) {
 }
 
 void QueuePair::set_multicast(const Endpoint& group, bool member) {
+    groups_.reserve(groups_.size() + 1); // a group that we have no record of would keep the QP from being destroyed
     attach(group, member);
     std::erase_if(groups_, [&](const Endpoint& joined) { return joined.gid == group.gid; });
     if (member) {
