@@ -10,9 +10,9 @@ conformance_report = declare_dependency(
 conformance = executable(
     'rdmadev-conformance',
     files('allocations.cpp', 'audit.cpp', 'fixture.cpp', 'main.cpp',
-          'capture_test.cpp',
-          'concurrency_test.cpp', 'connection_test.cpp', 'fault_test.cpp', 'queue_test.cpp', 'setup_test.cpp',
-          'transfer_test.cpp', 'transport_test.cpp', 'message_test.cpp'),
+          'capture_test.cpp', 'closing_test.cpp', 'concurrency_test.cpp', 'connection_test.cpp', 'fault_test.cpp',
+          'message_test.cpp', 'queue_test.cpp', 'random_test.cpp', 'setup_test.cpp', 'sleep_test.cpp',
+          'transfer_test.cpp', 'transport_test.cpp'),
     cpp_args: get_option('b_sanitize') in ['none', 'undefined'] ? [] : ['-DSANITIZER_OWNS_THE_HEAP'],
     dependencies: conformance_report, override_options: ['optimization=0'],
     install: 'conformance' in get_option('apps'), install_rpath: installed_library_path)
