@@ -31,8 +31,9 @@ sim_model = []
 foreach part, sources : sim_parts
     sim_model += static_library('sim_' + part, sources, cpp_args: sim_flags, pic: true, kwargs: sim_settings)
 endforeach
-sim_library = shared_module('rdmadev-sim', 'kernel/deferral.cpp', 'kernel/interpose.cpp', cpp_args: sim_flags,
-                            link_with: sim_model, install: true, install_dir: sim_library_dir, kwargs: sim_settings)
+sim_library = shared_module('rdmadev-sim', 'kernel/deferral.cpp', 'kernel/interpose.cpp', 'kernel/upsets.cpp',
+                            cpp_args: sim_flags, link_with: sim_model, install: true, install_dir: sim_library_dir,
+                            kwargs: sim_settings)
 sim = executable('rdmadev-sim', 'main.cpp', 'sysfs.cpp', link_with: sim_model, link_depends: sim_library, install: true,
                  cpp_args: sim_flags + ['-DSIM_LIBRARY_FROM_BINDIR="@0@"'.format(sim_from_bindir + sim_library_dir)],
                  kwargs: sim_settings)

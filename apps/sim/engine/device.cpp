@@ -72,7 +72,8 @@ bool Device::reaches(const Path& path) const {
     if (link == Link::iwarp)
         return true;
     const bool ours = std::any_of(gids.begin(), gids.end(), [&](const GidEntry& own) { return own.gid == path.gid; });
-    const bool routed = ours && path.source_gid_index < gids.size();
+    const bool routed =
+        ours && path.source_gid_index < gids.size() && is_ipv4(gids[path.source_gid_index].gid) == is_ipv4(path.gid);
     if (link == Link::infiniband)
         return path.lid == port_lid && (!path.global || routed);
     return routed && path.mac.value_or(port_mac) == port_mac;

@@ -7,6 +7,7 @@
 #include "engine/run.hpp"
 #include "kernel/deferral.hpp"
 #include "kernel/nodes.hpp"
+#include "kernel/upsets.hpp"
 
 #include <cstdarg>
 
@@ -329,6 +330,8 @@ extern "C" [[gnu::visibility("default")]] long rdmadev_sim_control(const char* c
             sim::deferral::enabled = true;
             return 0;
         }
+        if (sim::upset(action))
+            return 0;
         const uint64_t result = sim::control(command).value_or(0);
         sim::engine().notice_removal();
         return result;
