@@ -2,13 +2,25 @@
 // A queue that closes gives everything back, and spares its neighbours.
 
 #include "fixture.hpp"
+#include "simulator.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace rdmadev::conformance {
 namespace {
 
-using Closing = Fixture;
+class Closing : public Fixture {
+protected:
+    /// Leaves what these ends have sent waiting in the far CQ, as far as the device gets without a poll of it.
+    void let_arrive(End& one, End& other, Caller caller = {}) {
+        near.poll();
+        if (!caps.progress_needs_poll) {
+            poll_until(
+                {&near}, [&] { return one.sends_out() + other.sends_out() == 0; }, caller);
+        }
+    }
+};
 
 TEST_F(Closing, ByForceFlushesEveryStalledSend) {
     NEEDS(caps.waits_for_receiver && caps.acknowledged_sends);
@@ -81,43 +93,66 @@ TEST_F(Closing, AQueueInTheMiddleOfABatchSparesTheRest) {
     End& other = far.add();
     join(other_sender, other);
     b.post(Receive{there.take(8)}, 3);
-    other_sender.post(send(here.take(100), other, there.take(100)));
+    const Send good = send(here.take(100), other, there.take(100));
+    far.poll();
     a.post(Send{here.take(100)});
+    other_sender.post(good);
+    let_arrive(a, other_sender);
+    bool shared_a_batch = false;
     far.on_batch = [&](std::span<const Completion> batch) {
         for (const Completion& completion : batch) {
-            if (completion.queue == b.context && !completion.ok()) {
+            if (completion.queue == b.context && !completion.ok() && b.handle) {
                 b.handle = {};
+                shared_a_batch = std::ranges::count(batch, other.context, &Completion::queue) != 0;
             }
         }
     };
     until_closed(b);
+    far.on_batch = nullptr;
+    EXPECT_TRUE(shared_a_batch || !(caps.progress_needs_poll || simulated())); // a NIC takes its own time
     EXPECT_FALSE(b.handle);
     EXPECT_EQ(b.received.size(), 3U);
+    EXPECT_EQ(count_of(b.received, Status::flushed), 2U);
     EXPECT_EQ(finish_receives(other, 1).length, 100U);
     round_off(other_sender, other);
 }
 
+// With no time to drain, the device has the QP's number to give out again while its entries are still in the CQ.
 TEST_F(Closing, KeepsOldCompletionsFromTheQueueThatComesNext) {
     pair();
+    const Receive inbox{there.take(8)};
+    const Send message{here.take(8)};
+    const Write own_work{there.take(8), remote(here.take(8))};
     for (std::uint32_t round = 0; round < 4 * options().scale; ++round) {
-        End& old = far.add({.send_depth = 1, .receive_depth = 8});
+        SCOPED_TRACE("round " + std::to_string(round));
+        Pool* const pool = round % 2 == 1 && caps.max_srq_depth > 0 ? &far.add_srq(8) : nullptr;
+        const Shape shape{.send_depth = 2, .receive_depth = 8, .srq = pool};
+        End& old = far.add(shape);
         End& sender = near.add({.send_depth = 8, .receive_depth = 1});
         join(sender, old);
-        old.post(Receive{there.region.buffer(0, 8)}, 8);
-        b.post(Receive{there.region.buffer(8, 8)});
-        sender.post(Send{here.region.buffer(0, 8)}, 4);
-        a.post(Send{here.region.buffer(0, 8)});
-        near.poll();
-        old.handle = {};
-        End& next = far.add({.send_depth = 1, .receive_depth = 8});
-        next.post(Receive{there.region.buffer(16, 8)}, 8);
+        pool != nullptr ? pool->post(inbox, 8) : old.post(inbox, 8);
+        b.post(inbox);
+        sender.post(message, 4);
+        old.post(own_work, 2);
+        a.post(message);
+        let_arrive(sender, a);
+        old->close(std::chrono::milliseconds(round % 4 < 2 ? 0 : 1000));
+        End& next = far.add(shape);
+        if (pool == nullptr) {
+            next.post(inbox, 8);
+        }
         until_closed(old);
         finish_receives(b, round + 1);
-        EXPECT_TRUE(next.received.empty());
-        EXPECT_EQ(next.count(Kind::failed), 0U);
+        EXPECT_TRUE(next.received.empty() && next.events.empty());
+        if (pool != nullptr) {
+            if (caps.acknowledged_sends && !caps.progress_needs_poll) {
+                EXPECT_EQ((*pool)->room(), 4U) << "receives that the old queue used are not back";
+            }
+            (*pool)->close();
+        }
         next->close();
         sender->close();
-        until([&] { return next.closed() && sender.closed(); });
+        until([&] { return next.closed() && sender.closed() && (pool == nullptr || pool->closed()); });
     }
 }
 

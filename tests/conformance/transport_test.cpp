@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <thread>
 
 namespace rdmadev::conformance {
 namespace {
@@ -200,8 +201,13 @@ TEST_F(SharedReceives, AreAllAccountedForWhenAQueueGoesUnderLoad) {
     far.budget = 1;
     finish_receives(b, 1);
     b.handle = {};
+    far.poll();
+    std::this_thread::sleep_for(std::chrono::milliseconds(20)); // the close goes on while arrivals wait in the CQ
     until_closed(b);
     EXPECT_EQ(pool->room(), b.received.size());
+    if (caps.acknowledged_sends) {
+        EXPECT_GE(b.received.size(), count_of(a.sent, Status::success)) << "the SRQ has lost receives";
+    }
     pool.handle = {};
     until_closed(pool);
     EXPECT_EQ(b.received.size() + pool.received.size(), 16U);

@@ -242,6 +242,12 @@ void QueuePair::reset() {
     resetting_ = true;
 }
 
+void QueuePair::sweep() noexcept {
+    sweeping_ = true;
+    cq().drain_next_round();
+    cq().attend_to(*this);
+}
+
 void QueuePair::note_destroyed() noexcept {
     destroyed_ = true;
     cq().drain_next_round();
@@ -257,6 +263,8 @@ void QueuePair::continue_close(driver::Sink& sink) noexcept {
         } else {
             give_up_room();
         }
+    } else if (std::exchange(sweeping_, false)) {
+        control().post(swept_task_);
     } else if (driver_ != nullptr && !drained_) {
         const driver::ReceiveQueue* const receives = driver_->receive_queue();
         drained_ = driver_->send_queue().ledger().outstanding() == 0 &&

@@ -72,6 +72,7 @@ private:
     void begin_close() noexcept override;
     void continue_close(driver::Sink& sink) noexcept override;
     void give_back_the_rest(driver::Sink& sink) noexcept;
+    void sweep() noexcept;
     void note_destroyed() noexcept;
     [[nodiscard]] Error elaborate(const Error& general) const override;
 
@@ -82,6 +83,7 @@ private:
     void create_in_background() noexcept;
     void stop() noexcept { life_.stop(patience_); }
     void note_drained() noexcept { life_.note_drained(); }
+    void note_swept() noexcept { life_.note_swept(); }
 
     driver::SendPath* send_path_ = &send_refuser_;
     Refuser send_refuser_{*this};
@@ -93,6 +95,7 @@ private:
     std::uint32_t qkey_ = 0;
     std::chrono::milliseconds patience_{};
     bool drained_ = false;
+    bool sweeping_ = false;
     bool destroyed_ = false;
     bool resetting_ = false;
     bool capturing_ = false;
@@ -103,10 +106,12 @@ private:
     base::MemberTask<QueuePair, &QueuePair::create_in_background> create_task_{*this};
     base::MemberTask<QueuePair, &QueuePair::stop> stop_task_{*this};
     base::MemberTask<QueuePair, &QueuePair::note_drained> drained_task_{*this};
+    base::MemberTask<QueuePair, &QueuePair::sweep> sweep_task_{*this};
+    base::MemberTask<QueuePair, &QueuePair::note_swept> swept_task_{*this};
     base::MemberTask<QueuePair, &QueuePair::note_destroyed> destroyed_task_{*this};
     base::MemberTask<Queue, &Queue::shut_down> retire_task_{*this};
 
-    QueuePairLife life_{*this, destroyed_task_};
+    QueuePairLife life_{*this, sweep_task_, destroyed_task_};
 };
 
 } // namespace rdmadev::core

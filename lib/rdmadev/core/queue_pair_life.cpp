@@ -84,13 +84,13 @@ void QueuePairLife::stop(std::chrono::milliseconds patience) noexcept {
     driver_->stop();
     driver_->connection.reset();
     if (patience.count() <= 0 || driver_->flushes() == driver::Flush::nothing) {
-        destroy();
+        sweep_and_destroy();
         return;
     }
     try {
-        deadline_ = queue_.device().control().after(patience, [this] { destroy(); });
+        deadline_ = queue_.device().control().after(patience, [this] { sweep_and_destroy(); });
     } catch (const std::bad_alloc&) {
-        destroy();
+        sweep_and_destroy();
     }
 }
 
@@ -103,7 +103,7 @@ void QueuePairLife::note_last_receive() noexcept {
     last_receive_seen_ = true;
     // From a timer, because the driver that is calling would be destroyed under it.
     if (phase_ == Phase::stopped && drained_) {
-        deadline_ = queue_.device().control().after({}, [this] { destroy(); });
+        deadline_ = queue_.device().control().after({}, [this] { sweep_and_destroy(); });
     }
 }
 
@@ -114,6 +114,23 @@ void QueuePairLife::destroy_if_quiet() noexcept {
     const bool event_to_come = driver_->srq() != nullptr && !last_receive_seen_ &&
                                driver_->flushes() == driver::Flush::requests_and_last_receive;
     if (!event_to_come) {
+        sweep_and_destroy();
+    }
+}
+
+// A provider of libibverbs erases a QP's CQEs as it destroys it, and only they tell which of the SRQ's receives it took
+// (mlx5_destroy_qp in rdma-core's providers/mlx5/verbs.c).
+void QueuePairLife::sweep_and_destroy() noexcept {
+    if (driver_->srq() == nullptr) {
+        return destroy();
+    }
+    deadline_.cancel();
+    phase_ = Phase::sweeping;
+    queue_.owner().post(sweep_);
+}
+
+void QueuePairLife::note_swept() noexcept {
+    if (phase_ == Phase::sweeping) {
         destroy();
     }
 }

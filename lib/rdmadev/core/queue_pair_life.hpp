@@ -25,8 +25,10 @@ struct QueuePairShape {
 /// The control thread's half of a QP: the driver's object, from its creation to the end of the close sequence.
 class QueuePairLife {
 public:
-    /// `destroyed` is posted to the owner, once for each `stop`, when the device has let go.
-    QueuePairLife(Queue& queue, base::Task& destroyed) noexcept : queue_(queue), destroyed_(destroyed) {}
+    /// `destroyed` is posted to the owner, once for each `stop`, when the device has let go. On an SRQ `sweep` comes
+    /// first: the owner polls the CQ dry, and answers with `note_swept`.
+    QueuePairLife(Queue& queue, base::Task& sweep, base::Task& destroyed) noexcept
+        : queue_(queue), sweep_(sweep), destroyed_(destroyed) {}
 
     /// What the owner needs to take it over.
     struct Birth {
@@ -47,6 +49,7 @@ public:
     void stop(std::chrono::milliseconds patience) noexcept;
     void note_drained() noexcept;
     void note_last_receive() noexcept;
+    void note_swept() noexcept;
 
     /// Frees it, cutting short whatever is left of the sequence.
     void end() noexcept;
@@ -55,12 +58,14 @@ public:
     [[nodiscard]] std::optional<Queue::Glance::Life> glance() const noexcept;
 
 private:
-    enum class Phase : std::uint8_t { none, running, stopped, destroyed };
+    enum class Phase : std::uint8_t { none, running, stopped, sweeping, destroyed };
 
     void destroy_if_quiet() noexcept;
+    void sweep_and_destroy() noexcept;
     void destroy() noexcept;
 
     Queue& queue_;
+    base::Task& sweep_;
     base::Task& destroyed_;
     std::unique_ptr<driver::QueuePair> driver_;
     Phase phase_ = Phase::none;

@@ -46,7 +46,7 @@ enum class Flush : std::uint8_t {
 ///     owner            control thread
 ///     halt
 ///                      stop, then the Connection is destroyed
-///     polls until `Flush` is done or the deadline has passed
+///     polls until `Flush` is done or the deadline has passed; on an SRQ, then polls the CQ dry
 ///                      destroy
 ///     polls the CQ dry, detach, completes the rest in software
 ///                      the destructor
