@@ -202,6 +202,26 @@ TEST_P(Faults, AMessageTooLongFailsItsOwnReceiveAndFlushesTheRest) {
     }
 }
 
+// The books check each completion's queue, contexts and unused fields.
+TEST_P(Faults, AFailedReceiveShowsNothingOfTheMessagesBeforeIt) {
+    pair();
+    Request message = request(caps.immediate ? Opcode::send_immediate : Opcode::send, {here.take(64)});
+    message.immediate = caps.immediate ? UINT32_MAX : 0;
+    b.post(Receive{there.take(64)}, 8);
+    a.post(message, 8);
+    if (!caps.progress_needs_poll) { // so that one poll takes them all
+        poll_until({&near}, [&] { return a.sends_out() == 0; });
+    }
+    finish_receives(b, 8);
+    b.post(Receive{there.take(64)}, 3);
+    a.post(Send{here.take(128)});
+    until_closed(b);
+    EXPECT_TRUE(is_one_of(b.received.at(8).status, {Status::local_length, Status::local_operation}));
+    for (const Done& failed : std::span(b.received).subspan(8)) {
+        EXPECT_EQ(failed.opcode, Opcode{});
+    }
+}
+
 TEST_P(Faults, NothingBehindAFailedRequestIsCarriedOut) {
     pair();
     const Remote good = remote(there.take(8));
@@ -327,6 +347,10 @@ FOR_EACH_PLACEMENT(ReceiverNotReady);
 TEST_P(ReceiverNotReady, HoldsASendAndAllBehindItUntilAReceiveIsPosted) {
     NEEDS(caps.waits_for_receiver);
     pair({.receive_depth = 4});
+    for (End* end : {&a, &b}) {
+        const auto delay = (*end)->query().rnr_delay.count();
+        EXPECT_TRUE(delay > 0 && delay < 1000) << delay << " us; the wire's code 0 means 655 ms";
+    }
     Buffers inboxes;
     for (int index = 0; index < 8; ++index) {
         const Buffer message = here.take(index % 2 == 0 ? 30 : 9000);
@@ -347,6 +371,7 @@ TEST_P(ReceiverNotReady, HoldsASendAndAllBehindItUntilAReceiveIsPosted) {
     round_off(a, b);
     check_memory();
     EXPECT_LE(b->counters().receiver_not_ready, 9U);
+    EXPECT_TRUE(b->counters().receiver_not_ready > 0 || !caps.progress_needs_poll); // a NIC waits without telling
 }
 
 TEST_P(ReceiverNotReady, FailsTheSenderWhenRetriesRunOutOrTheDeviceCannotWait) {

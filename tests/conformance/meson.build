@@ -28,8 +28,8 @@ if get_option('tests') and 'shm' in get_option('drivers')
                                            dependencies: conformance_report, override_options: test_options)],
          env: report_env, suite: 'apps', timeout: 900)
 
-    # 100 QPs on one SRQ, and 520 in turn on one CQ.
+    # 100 QPs on one SRQ, and 10,000 in turn on one CQ.
     test('conformance-shm-at-scale', conformance, env: test_env, suite: 'unit', timeout: 600,
-         args: ['--scale', '13', '--gtest_filter=SharedReceives.ServeManyQueues*:Objects.ACqTakesQueues*',
+         args: ['--scale', '250', '--gtest_filter=SharedReceives.ServeManyQueues*:Objects.ACqTakesQueues*',
                 '--gtest_output=xml:' + results / 'conformance-at-scale.xml'])
 endif

@@ -3,10 +3,38 @@
 
 #include "fixture.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <cstring>
 
 namespace rdmadev::conformance {
 namespace {
+
+/// Runs `work` on a thread of its own, and returns how deep that thread's stack has been, in whole pages.
+std::size_t stack_depth_of(std::function<void()> work) {
+    static constexpr char untouched[4096]{};
+    std::vector<char> stack(8 << 20);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, stack.data(), stack.size());
+    pthread_t thread{};
+    const auto start = [](void* function) -> void* {
+        (*static_cast<std::function<void()>*>(function))();
+        return nullptr;
+    };
+    const int error = pthread_create(&thread, &attributes, start, &work);
+    pthread_attr_destroy(&attributes);
+    if (error != 0) {
+        throw std::system_error(error, std::generic_category(), "cannot start a thread");
+    }
+    pthread_join(thread, nullptr);
+    std::size_t depth = stack.size();
+    while (depth != 0 && std::memcmp(&stack[stack.size() - depth], untouched, sizeof untouched) == 0) {
+        depth -= sizeof untouched;
+    }
+    return depth;
+}
 
 using Bursts = Fixture;
 
@@ -54,6 +82,30 @@ TEST_F(Bursts, OfAnyLengthTakeWhatFits) {
     }
     round_off(a, b);
     check_memory();
+}
+
+TEST_F(Bursts, NeedNoMoreStackForBeingLong) {
+    const std::uint32_t depth = std::min({4096U, caps.max_send_depth, caps.max_receive_depth, caps.max_cq_depth / 2});
+    Side& roomy = add_side(2 * depth);
+    End& end = roomy.add({.send_depth = depth, .receive_depth = depth});
+    far.create(b, {});
+    join(end, b);
+    const Write typed = write(here.take(8), there.take(8));
+    const Request general = request(Opcode::write, {typed.local}, typed.remote);
+    const auto stack_for = [&](const auto& one, std::size_t count) {
+        roomy.cq.disown();
+        const std::size_t used = stack_depth_of([&] { EXPECT_GT(end.offer(std::vector(count, one)).taken, 0U); });
+        roomy.cq.disown();
+        finish_sends(end);
+        return used;
+    };
+    const auto expect_bounded = [&](const auto& one) {
+        const std::size_t lone = stack_for(one, 1);
+        EXPECT_LT(stack_for(one, 65'535), lone + 32 * 1024);
+    };
+    expect_bounded(typed);
+    expect_bounded(general);
+    expect_bounded(Receive{here.take(8)});
 }
 
 TEST_F(Bursts, StopAtABadRequestAndSendWhatCameBefore) {

@@ -172,7 +172,9 @@ TEST_P(Transfer, InlineDataOfEveryLengthIsCopiedAtOnceWithoutAKey) {
     pair({.send_depth = 30, .max_gather = most_pieces, .max_inline = caps.max_inline});
     std::vector<std::byte> unregistered(caps.max_inline);
     for (std::uint32_t length = 0; length <= caps.max_inline; ++length) {
-        for (std::uint32_t count = 1; count <= most_pieces; ++count) {
+        for (std::uint32_t turn = 0; turn < 2 * most_pieces; ++turn) {
+            const Opcode opcode = (length + turn) % 2 == 0 ? Opcode::send : Opcode::write;
+            const std::uint32_t count = 1 + turn / 2;
             const Buffer source = here.take(length);
             const Buffer target = there.take(length);
             model_copy({target}, {source});
@@ -182,7 +184,6 @@ TEST_P(Transfer, InlineDataOfEveryLengthIsCopiedAtOnceWithoutAKey) {
                 const std::uint32_t start = length * piece / count;
                 split.push_back({unregistered.data() + start, length * (piece + 1) / count - start, 0});
             }
-            const Opcode opcode = (length + count) % 2 == 0 ? Opcode::send : Opcode::write;
             if (opcode == Opcode::send) {
                 b.post(Receive{target});
             }
@@ -190,7 +191,7 @@ TEST_P(Transfer, InlineDataOfEveryLengthIsCopiedAtOnceWithoutAKey) {
                 Request{.opcode = opcode, .flags = Flags::inline_data, .buffers = split, .remote = remote(target)});
             std::memset(unregistered.data(), 0, length);
         }
-        if (a->send_room() < most_pieces || a.sends_out() * length > 32'000 || length == caps.max_inline) {
+        if (a->send_room() < 2 * most_pieces || a.sends_out() * length > 32'000 || length == caps.max_inline) {
             a->submit();
             round_off(a, b);
             check_memory();
@@ -200,14 +201,37 @@ TEST_P(Transfer, InlineDataOfEveryLengthIsCopiedAtOnceWithoutAKey) {
     }
 }
 
-TEST_P(Transfer, TypedRequestsEitherSideOfTheInlineLimitArriveAlike) {
+TEST_P(Transfer, TypedRequestsOfEveryLengthToPastTheInlineLimitArriveAlike) {
     NEEDS(caps.max_inline > 0);
+    constexpr std::uint32_t burst = 16;
+    pair({.max_inline = caps.max_inline});
+    for (std::uint32_t first = 0; first <= caps.max_inline + 1; first += burst) {
+        std::vector<Send> sends;
+        std::vector<Write> writes;
+        for (std::uint32_t length = first; length < first + burst; ++length) {
+            sends.push_back(send(here.take(length), b, there.take(length)));
+            writes.push_back(write(here.take(length), there.take(length)));
+        }
+        a.post(sends);
+        a.post(writes);
+        round_off(a, b);
+        check_memory();
+        here.start_over();
+        there.start_over();
+    }
+}
+
+// A request that finds its queue idle may go with the doorbell, and a small one's data may come back in its CQE.
+TEST_P(Transfer, LoneRequestsEitherSideOfEachShortcutArriveAlike) {
     const std::uint32_t limit = std::min(caps.max_inline, 60U);
     pair({.max_inline = limit});
-    for (const std::uint32_t size : {1U, limit - 1, limit, limit + 1}) {
+    for (const std::uint32_t size : {1U, 8U, 32U, 33U, limit, limit + 1, 64U, 65U}) {
         a.post(send(here.take(size), b, there.take(size)));
+        finish_sends(a);
         a.post(write(here.take(size), there.take(size)));
+        finish_sends(a);
         a.post(read(here.take(size), there.take(size)));
+        finish_sends(a);
     }
     round_off(a, b);
     check_memory();
