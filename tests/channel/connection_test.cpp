@@ -2,6 +2,8 @@
 // Setting up, closing, and peers that are not channels.
 #include "rig.hpp"
 
+#include <set>
+
 namespace rdmadev::conformance {
 namespace {
 
@@ -41,28 +43,40 @@ TEST_F(Connections, NeedEnoughFreeMbufsAndSaySo) {
 }
 
 TEST_F(Connections, ARestartThatThePoolCannotFeedTakesNothingAndWorksOnceItIsToppedUp) {
-    rte_mempool* const own = add_pool();
-    Channel& a = add_channel(config(own));
-    Channel& b = add_channel(config());
-    join(a, b);
-    Stream{b, a, pool}.send(UINT64_MAX); // never read
-    a.close();
-    b.close();
-    until_closed(a);
-    until_closed(b);
+    for (const std::uint32_t mbufs_a_receive : {1U, std::min(3U, caps.max_scatter)}) {
+        rte_mempool* const own = add_pool();
+        ChannelConfig settings = config(own);
+        settings.max_packet = mbufs_a_receive * RTE_MBUF_DEFAULT_DATAROOM;
+        Channel& a = add_channel(settings);
+        Channel& b = add_channel(config());
+        join(a, b);
+        const unsigned half = rte_mempool_in_use_count(own) / 2;
+        Stream old{b, a, pool, 1000}; // never read
+        until([&] {
+            old.send(1000 + depth / 2);
+            return a.counters().rx_packets == depth / 2;
+        });
+        old.send(UINT64_MAX); // nor even polled
+        a.close();
+        b.close();
+        until_closed(a);
+        until_closed(b);
 
-    std::vector<rte_mbuf*> hoard(rte_mempool_avail_count(own) - depth / 2);
-    const auto hoarded = static_cast<unsigned>(hoard.size());
-    ASSERT_EQ(rte_pktmbuf_alloc_bulk(own, hoard.data(), hoarded), 0);
-    a.connect(listener->address());
-    until_closed(a);
-    expect_error(a, "too few free mbufs");
-    EXPECT_EQ(rte_mempool_avail_count(own), depth / 2);
+        std::vector<rte_mbuf*> all(own->size);
+        const unsigned hoarded = own->size - half;
+        ASSERT_EQ(rte_pktmbuf_alloc_bulk(own, all.data(), hoarded), 0);
+        a.connect(listener->address());
+        until_closed(a);
+        expect_error(a, "too few free mbufs");
+        EXPECT_EQ(rte_mempool_avail_count(own), half);
+        ASSERT_EQ(rte_pktmbuf_alloc_bulk(own, &all[hoarded], half), 0);
+        EXPECT_EQ(std::set(all.begin(), all.end()).size(), all.size()) << "the wrong mbufs were freed";
 
-    rte_pktmbuf_free_bulk(hoard.data(), hoarded);
-    join(a, b);
-    Stream fresh{b, a, pool};
-    run({&fresh}, 2 * depth);
+        rte_pktmbuf_free_bulk(all.data(), own->size);
+        join(a, b);
+        Stream fresh{b, a, pool};
+        run({&fresh}, 2 * depth);
+    }
 }
 
 TEST_F(Connections, CarryTheUsersPrivateDataAndCanBeTriedAgain) {

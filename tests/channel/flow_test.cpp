@@ -70,6 +70,33 @@ TEST_P(Flow, RunsBothWaysAtOddAndTinyDepths) {
     }
 }
 
+TEST_P(Flow, FourChannelsOfACqWithTheSmallestWindowsFillBothWaysAndAllGoOn) {
+    constexpr std::uint32_t window = 2;
+    ChannelConfig settings = config();
+    settings.tx_depth = settings.rx_depth = window;
+    const ChannelGroupConfig four{.channels = 4, .srq_depth = GetParam() ? 4 * (window + 4) : 0};
+    ChannelGroup left(device, settings, four);
+    ChannelGroup right(device, settings, four);
+    std::vector<Stream> streams;
+    for (std::uint32_t made = 0; made < four.channels; ++made) {
+        Channel& a = add(Channel(left));
+        Channel& b = add(Channel(right));
+        join(a, b);
+        streams.push_back({a, b, pool});
+        streams.push_back({b, a, pool});
+    }
+    for (Stream& stream : streams) {
+        send_until_stalled(stream, window);
+    }
+    run({&streams[5]}, 10 * window); // its grants pass a full queue, and are booked to no other channel
+    for (Stream& stream : streams) {
+        send_until_stalled(stream, stream.received + window);
+    }
+    run({&streams[0], &streams[1], &streams[2], &streams[3], &streams[4], &streams[5], &streams[6], &streams[7]},
+        20 * window);
+    expect_unharmed();
+}
+
 TEST_P(Flow, AReceiverThatStopsReadingLosesNothing) {
     Channel& a = add_end(config());
     Channel& b = add_end(config());
