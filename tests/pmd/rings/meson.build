@@ -12,7 +12,7 @@ endif
 
 sources += 'rig.cpp'
 if sources != ['verbs_test.cpp', 'rig.cpp'] # which has no ring
-    sources += ['ring_end_test.cpp', 'stream_test.cpp']
+    sources += ['ring_end_test.cpp', 'stream_test.cpp', 'unknown_qp_test.cpp']
 endif
 if 'mlx5' in get_option('drivers')
     sources += 'mlx5_rig.cpp'
