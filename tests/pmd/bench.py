@@ -2,7 +2,7 @@
 """Runs our programs on one family's model."""
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 from mutant import build_mutant
@@ -87,8 +87,11 @@ class Bench:
         assert "[  PASSED  ] 0 tests" not in result.stdout, result.stdout
 
     def conformance_through_verbs(self, profile="", tests="*"):
+        self.through_verbs(Setup(profile, strict=False), Conformance.program, tests)
+
+    def through_verbs(self, setup, program, tests="*"):
         """The verbs driver, on this family's stock provider."""
-        result = self.run(Setup(profile, "driver=verbs", strict=False), Conformance.program,
+        result = self.run(replace(setup, arguments="driver=verbs"), program,
                           ["--gtest_brief=1", f"--gtest_filter={tests}"])
         assert result.returncode == 0 and "with the verbs driver" in result.stdout, result.stdout
         assert "[  PASSED  ] 0 tests" not in result.stdout, result.stdout

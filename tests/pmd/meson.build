@@ -29,7 +29,7 @@ foreach family : get_option('drivers')
         test('pmd-' + family, pytest,
              args: pytest_args + ['--junitxml', results / 'pmd-' + family + '.xml', meson.current_source_dir(),
                                   '--family', family],
-             env: pmd_env, depends: [sim, sim_library, conformance, channel_test, soak, stream],
+             env: pmd_env, depends: [sim, sim_library, conformance, channel_test, memory_test, soak, stream],
              suite: 'sim', timeout: 1800)
     endif
 endforeach

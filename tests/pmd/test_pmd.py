@@ -8,6 +8,7 @@ from bench import last_json
 from table import Conformance, Setup
 
 ON_A_MODEL = "tests/pmd/rdmadev-model-test"
+MEMPOOLS = "tests/unit/rdmadev-memory-test"
 SOAK = "tests/soak/rdmadev-soak"
 
 
@@ -16,12 +17,24 @@ def test_conformance(bench, conformance):
 
 
 def test_stalls_removal_and_corruption(bench):
-    bench.conformance(Conformance(filter="-BusySiw.*:MpaTimeout.*", program=ON_A_MODEL))
+    bench.conformance(Conformance(filter="-BusySiw.*:MpaTimeout.*:RefusingProvider.*", program=ON_A_MODEL))
 
 
 def test_stalls_and_removal_under_the_verbs_driver(bench):
-    result = bench.run(Setup(arguments="driver=verbs"), ON_A_MODEL, ["--gtest_filter=StalledDevice.*:Removal.*"])
-    assert result.returncode == 0 and "with the verbs driver" in result.stdout, result.stdout
+    # A corrupt entry is the provider's to read.
+    bench.through_verbs(Setup(), ON_A_MODEL, "-BusySiw.*:MpaTimeout.*:CorruptCqe.*")
+
+
+def test_closing_and_small_transfers_under_the_verbs_driver(bench):
+    bench.through_verbs(Setup(), Conformance.program, "Closing.*:SharedReceives.*:Transfer.Lone*")
+
+
+def test_mempools(bench):
+    bench.conformance(Conformance(program=MEMPOOLS))
+
+
+def test_mempools_under_the_verbs_driver(bench):
+    bench.through_verbs(Setup(), MEMPOOLS)
 
 
 def test_one_broken_queue_pair_of_100_spares_the_rest(bench):

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
+// It takes the conformance suite's options, so that it can run on any device.
+#include "options.hpp"
+
 #include <rdmadev/cm.hpp>
 #include <rdmadev/memory.hpp>
 #include <rdmadev/runtime.hpp>
@@ -17,6 +20,7 @@
 namespace rdmadev {
 namespace {
 
+using conformance::options;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 using Mempool = std::unique_ptr<rte_mempool, void (*)(rte_mempool*)>;
@@ -82,7 +86,8 @@ std::string text_of(const rte_mbuf* chain) {
 /// Two connected QPs on one CQ.
 struct Link {
     Link() {
-        Listener listener(device, fmt::format("memory-test-{}", getpid()));
+        Listener listener(device, options().fabric == Fabric::shared_memory ? fmt::format("memory-test-{}", getpid())
+                                                                            : options().host + ":0");
         connect(sender, listener.address());
         listener.wait(std::chrono::seconds(20)).value().accept(receiver);
         sender.wait();
@@ -117,7 +122,7 @@ struct Link {
         return finish(2).at(0);
     }
 
-    Device device = Device::open("shm0");
+    Device device = Device::open(options().device);
     CompletionQueue cq = device.create_cq();
     QueuePair sender = device.create_qp({.cq = cq, .max_gather = 4});
     QueuePair receiver = device.create_qp({.cq = cq, .max_scatter = 4});
@@ -125,7 +130,12 @@ struct Link {
 
 class Memory : public testing::Test {
 protected:
-    static void SetUpTestSuite() { runtime.emplace(); }
+    static void SetUpTestSuite() {
+        // Unless a region comes first, DPDK's mlx5 plug-in turns on libibverbs' fork protection, which reads
+        // /proc/self/smaps for each of the hundreds here.
+        (void)Device::open(options().device).domain().allocate(1);
+        runtime.emplace();
+    }
     static void TearDownTestSuite() { runtime.reset(); }
 
     [[nodiscard]] const Domain& domain() const { return link.device.domain(); }
@@ -133,8 +143,20 @@ protected:
         return MemoryKeys(domain().register_memory(start, size));
     }
 
+    /// Changes the byte, and has the device carry it with the key that covers it.
+    void expect_sendable(const MemoryKeys& keys, char* byte) {
+        *byte = static_cast<char>('a' + sent++ % 26);
+        rte_mbuf* target = rte_pktmbuf_alloc(inboxes.mempool());
+        ASSERT_EQ(link.receiver.post(MbufRequests(inboxes.keys()).receives({&target, 1})).taken, 1);
+        const Send send{keys.buffer(byte, 1).value()};
+        ASSERT_EQ(link.sender.post(std::span(&send, 1)).taken, 1);
+        EXPECT_THAT(link.finish(2), testing::ElementsAre(std::string(1, *byte)));
+    }
+
     static inline std::optional<Runtime> runtime;
     Link link;
+    Pool inboxes = Pool::of_mbufs(link.device, {.count = 1});
+    unsigned sent = 0;
 };
 
 TEST_F(Memory, FindsTheRightKeyAtEveryEdgeAndNoneAcrossOne) {
@@ -161,6 +183,10 @@ TEST_F(Memory, FindsTheRightKeyAtEveryEdgeAndNoneAcrossOne) {
     EXPECT_EQ(key_at(4 * page, 1), -1);
     EXPECT_EQ(key_at(3 * page, UINT32_MAX), -1);
     EXPECT_FALSE(keys.buffer(nullptr, 1));
+    for (const std::size_t first_page : {0, 1, 3}) {
+        expect_sendable(keys, memory.at(first_page * page));
+        expect_sendable(keys, memory.at(first_page * page + page - 1));
+    }
 }
 
 TEST_F(Memory, AgreesWithAPlainSearchWhenRegionsOverlap) {
@@ -194,6 +220,8 @@ TEST_F(Memory, CoversAChunkThatCrossesAHugepageAndNothingBesideIt) {
     EXPECT_TRUE(keys.buffer(chunk, mebibyte));
     EXPECT_FALSE(keys.buffer(chunk - 1, 1));
     EXPECT_FALSE(keys.buffer(chunk + mebibyte, 1));
+    expect_sendable(keys, chunk);
+    expect_sendable(keys, chunk + mebibyte - 1);
 }
 
 TEST_F(Memory, RegistersAPoolOf513PiecesAndJoinsThoseThatTouch) {
@@ -208,27 +236,29 @@ TEST_F(Memory, RegistersAPoolOf513PiecesAndJoinsThoseThatTouch) {
     for (std::size_t piece = 0; piece < 513; ++piece) {
         ASSERT_TRUE(keys.buffer(memory.at(piece * 3 * page), 2 * page));
         ASSERT_FALSE(keys.buffer(memory.at((piece * 3 + 2) * page), 1));
+        expect_sendable(keys, memory.at((piece * 3 + 2) * page - 1));
     }
 }
 
-TEST_F(Memory, ReachesTheLastByteOfAFiveGibibytePool) {
+TEST_F(Memory, ReachesTheLastByteOfAFiveGibibytePoolOrNamesTheLimit) {
     constexpr std::size_t size = 5120 * mebibyte;
     const Mapping memory(size);
     const Mempool pool = pool_on({{memory.at(0), size}}, 64 * mebibyte);
-    const MemoryKeys keys = register_pool(domain(), pool.get());
-    *memory.at(size - 1) = '!';
-    const Pool targets = Pool::of_mbufs(link.device, {.count = 1});
-    rte_mbuf* target = rte_pktmbuf_alloc(targets.mempool());
-    ASSERT_EQ(link.receiver.post(MbufRequests(targets.keys()).receives({&target, 1})).taken, 1);
-    const Send send{keys.buffer(memory.at(size - 1), 1).value()};
-    ASSERT_EQ(link.sender.post(std::span(&send, 1)).taken, 1);
-    EXPECT_THAT(link.finish(2), testing::ElementsAre("!"));
+    if (const std::uint64_t limit = link.device.capabilities().max_region_size; limit < size) {
+        EXPECT_THAT([&] { (void)register_pool(domain(), pool.get()); },
+                    ThrowsMessage<Error>(HasSubstr(std::to_string(limit))));
+    } else {
+        expect_sendable(register_pool(domain(), pool.get()), memory.at(size - 1));
+    }
 }
 
 TEST_F(Memory, NamesTheLimitThatAPoolIsPast) {
+    const std::uint64_t limit = link.device.capabilities().max_region_size;
+    if (limit == UINT64_MAX) {
+        GTEST_SKIP() << "the device takes a region of any size";
+    }
     const Mapping memory(page);
     const Mempool pool = pool_on({{memory.at(0), page}}, 2048);
-    const std::uint64_t limit = link.device.capabilities().max_region_size;
     STAILQ_FIRST(&pool->mem_list)->len = limit + 1; // no machine has the memory for a real one
     EXPECT_THAT([&] { (void)register_pool(domain(), pool.get()); },
                 ThrowsMessage<Error>(testing::AllOf(HasSubstr("mempool 'chunks'"), HasSubstr(std::to_string(limit)))));
@@ -332,6 +362,7 @@ TEST_F(Memory, PeersWriteToTheDataOfAPoolAndCannotReachItsHeaders) {
         const Remote remote = open.keys().remote(rte_pktmbuf_mtod(target, void*), 5).value();
         ASSERT_EQ(link.sender.post(MbufRequests(source.keys()).writes({&written, 1}, {&remote, 1})).taken, 1);
         link.finish(1);
+        expect_sendable(source.keys(), rte_pktmbuf_mtod(written, char*)); // on iWARP, only that shows the WRITE done
         EXPECT_EQ(text_of(target), "wrote");
     }
 }
@@ -390,4 +421,9 @@ TEST_F(Memory, TwoDevicesShareAPoolAndCloseInEitherOrder) {
 }
 
 } // namespace
+
+int conformance::serve_as_peer() {
+    return EXIT_FAILURE; // no test here has one
+}
+
 } // namespace rdmadev

@@ -123,6 +123,8 @@ FAMILY = Family(
         Conformance(Setup("", "avx2=off,blueflame=off", strict=False)),
         *(Conformance(on(profile, route, "scatter_to_cqe=on"), "*-Regions.*:*WithABadKey*")
           for profile, route in [("", "verbs"), ("cqe128", "mixed")]),
+        *(Conformance(on(profile, route, "scatter_to_cqe=on"), "Transfer.Lone*")
+          for profile, route in [("", "devx"), ("cqe128", "verbs")]),
     ),
     testpmd=(
         Testpmd("send write read echo atomic"),
