@@ -76,3 +76,13 @@ def test_the_page_on_writing_a_pmd_names_only_what_a_driver_has():
     named = {word for text in quoted if "." not in text for word in text.split("::")}
     assert len(named) > 40
     assert sorted(named - declared) == ["acme", "library_sources"]
+
+
+def test_the_table_of_faults_names_only_tests_that_exist():
+    code = "".join(path.read_text() for path in SOURCE.glob("tests/**/*") if path.suffix in (".cpp", ".py"))
+    tests = {*map(".".join, re.findall(r"^TEST(?:_[FP])?\((\w+),\s+(\w+)\)", code, re.MULTILINE)),
+             *re.findall(r"^def (\w+)\(", code, re.MULTILINE)}
+    table = (SOURCE / "doc/faults.md").read_text().split("## Faults that others have shipped")[1]
+    named = set(re.findall(r"`(.*?)`", table))
+    assert len(named) > 40
+    assert sorted(named - tests) == []
