@@ -165,6 +165,8 @@ public:
         const std::uint64_t sends_end = owner_.sent + count;
         const std::uint64_t receives_end = owner_.posted + count;
         while (owner_.sends_back != sends_end || owner_.receives_back != receives_end) {
+            // A short burst first, or the signalled sends would fall into step with the wraps.
+            (owner_.*send)(one_too_many(static_cast<std::uint32_t>(random_() % 20), sends_end - owner_.sent));
             (owner_.*send)(one_too_many(owner_.send_room(), sends_end - owner_.sent));
             owner_.receive(one_too_many(owner_.receive_room(), receives_end - owner_.posted));
             require(server_.serve(1 + static_cast<std::uint32_t>(random_() % rig->shape.depth)),
