@@ -132,8 +132,8 @@ private:
         siw_cqe& entry = cqes.front();
         require(base::load_acquire(entry.flags) == 0, "the CQ has overrun");
         entry.id = work.id;
-        entry.opcode = opcode;
-        entry.status = SIW_WC_SUCCESS;
+        base::store_relaxed<__u8>(entry.opcode, opcode); // the driver polls these two in one word with the flags
+        base::store_relaxed<__u16>(entry.status, SIW_WC_SUCCESS);
         entry.bytes = length;
         entry.qp_id = qp_number;
         base::store_release(entry.flags, __u8{SIW_WQE_VALID});
