@@ -25,7 +25,9 @@ if on_kernel
     endforeach
 endif
 
+# An emulator is slowest at calls, of which unoptimised code is mostly made.
+options = meson.is_cross_build() ? ['optimization=1'] : test_options
 test('rings',
      executable('rings-test', sources, dependencies: [rdmadev_internals, gtest_main], link_args: wraps,
-                override_options: test_options),
+                override_options: options),
      env: test_env, suite: 'unit', timeout: 600)
