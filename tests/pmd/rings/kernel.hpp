@@ -27,7 +27,7 @@ struct Command {
     }
     template <class Core>
     [[nodiscard]] Core& response() const {
-        return *fetch<Core*>(request);
+        return *reinterpret_cast<Core*>(fetch<std::uint64_t>(request));
     }
     template <class Core, class Private>
     void respond_privately(const Private& part) const {

@@ -144,9 +144,10 @@ private:
 
     template <class Step>
     void lead(Place (Rig::*place)() const, std::size_t back, const Step& step) {
-        for (std::size_t steps = 0; const std::size_t gap = (*rig.*place)().gap_to(back); ++steps) {
+        const auto gap = [&] { return (*rig.*place)().gap_to(back); };
+        for (std::size_t steps = 0; gap() != 0; ++steps) {
             require(steps < 10'000, "the ring does not come round");
-            step(gap);
+            step(gap());
             collect();
         }
     }
