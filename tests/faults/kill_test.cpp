@@ -108,6 +108,8 @@ protected:
         const Moment moment = round % 16 < 12   ? Moment::in_traffic
                               : round % 16 < 14 ? Moment::after_accept
                                                 : Moment::before_accept;
+        // This waits for the control thread. A child forked while that frees a QP could inherit a lock of libibverbs.
+        (void)device_.port();
         const Child child(listener_.address(), round % 4 < 2 ? Sharing::shareable : Sharing::private_memory);
         srq_ = on_srq ? device_.create_srq({.cq = cq_, .depth = queue_depth}) : SharedReceiveQueue();
         qp_ = device_.create_qp(
