@@ -50,8 +50,8 @@ TEST_F(Connections, ARestartThatThePoolCannotFeedTakesNothingAndWorksOnceItIsTop
         Channel& a = add_channel(settings);
         Channel& b = add_channel(config());
         join(a, b);
-        const unsigned half = rte_mempool_in_use_count(own) / 2;
-        Stream old{b, a, pool, 1000}; // never read
+        const unsigned half = rte_mempool_in_use_count(own) / 2 + 1; // and a part of a chain
+        Stream old{b, a, pool, 1000};                                // never read
         until([&] {
             old.send(1000 + depth / 2);
             return a.counters().rx_packets == depth / 2;

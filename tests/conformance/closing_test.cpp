@@ -122,6 +122,7 @@ TEST_F(Closing, KeepsOldCompletionsFromTheQueueThatComesNext) {
     pair();
     const Receive inbox{there.take(8)};
     const Send message{here.take(8)};
+    const Buffer shorter = here.take(3);
     const Write own_work{there.take(8), remote(here.take(8))};
     for (std::uint32_t round = 0; round < 4 * options().scale; ++round) {
         SCOPED_TRACE("round " + std::to_string(round));
@@ -141,18 +142,26 @@ TEST_F(Closing, KeepsOldCompletionsFromTheQueueThatComesNext) {
         if (pool == nullptr) {
             next.post(inbox, 8);
         }
+        End& next_sender = near.add({.send_depth = 1, .receive_depth = 1});
+        join_handles(next_sender.handle, next.handle); // with no poll of the far CQ
+        next_sender.post(Send{shorter});
+        let_arrive(next_sender, a);
+
         until_closed(old);
         finish_receives(b, round + 1);
-        EXPECT_TRUE(next.received.empty() && next.events.empty());
+        EXPECT_EQ(finish_receives(next, 1).length, shorter.length);
+        EXPECT_EQ(next.received.size(), 1U);
+        EXPECT_EQ(next.count(Kind::failed), 0U);
         if (pool != nullptr) {
             if (caps.acknowledged_sends && !caps.progress_needs_poll) {
-                EXPECT_EQ((*pool)->room(), 4U) << "receives that the old queue used are not back";
+                EXPECT_EQ((*pool)->room(), 4U + 1) << "receives that the old queue used are not back";
             }
             (*pool)->close();
         }
-        next->close();
-        sender->close();
-        until([&] { return next.closed() && sender.closed() && (pool == nullptr || pool->closed()); });
+        for (End* end : {&next, &sender, &next_sender}) {
+            (*end)->close();
+            until_closed(*end);
+        }
     }
 }
 

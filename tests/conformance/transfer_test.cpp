@@ -23,6 +23,16 @@ protected:
         }
         return buffers;
     }
+
+    /// With the same offsets at both ends again, a target would already hold what is about to be sent to it.
+    void start_over_with_a_new_shift() {
+        here.start_over();
+        there.start_over();
+        (void)there.take(++shift_);
+    }
+
+private:
+    std::size_t shift_ = 0;
 };
 FOR_EACH_PLACEMENT(Transfer);
 
@@ -130,8 +140,7 @@ TEST_P(Transfer, EveryCountOfPiecesIsGatheredAndScatteredFromEverySlot) {
     pair({.send_depth = 7, .receive_depth = 3, .max_gather = gather, .max_scatter = scatter});
     for (std::uint32_t round = 0; round < 48; ++round) {
         const std::uint32_t length = round % 8 == 7 ? 9001 : 40 + round;
-        here.start_over();
-        there.start_over();
+        start_over_with_a_new_shift();
 
         const Buffers message = pieces(here, 1 + round % gather, length);
         const Buffers inbox = pieces(there, 1 + round / 2 % scatter, length + 20);
@@ -195,8 +204,7 @@ TEST_P(Transfer, InlineDataOfEveryLengthIsCopiedAtOnceWithoutAKey) {
             a->submit();
             round_off(a, b);
             check_memory();
-            here.start_over();
-            there.start_over();
+            start_over_with_a_new_shift();
         }
     }
 }
@@ -216,8 +224,7 @@ TEST_P(Transfer, TypedRequestsOfEveryLengthToPastTheInlineLimitArriveAlike) {
         a.post(writes);
         round_off(a, b);
         check_memory();
-        here.start_over();
-        there.start_over();
+        start_over_with_a_new_shift();
     }
 }
 
