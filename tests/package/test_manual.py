@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: BSD-3-Clause
 """The manual's code compiles, and its links lead somewhere."""
 
+import fnmatch
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,14 @@ def test_the_code_compiles(language, compiler, names):
                *shlex.split(run("pkg-config", "--cflags", "libdpdk").replace("-I", "-isystem")), "-"]
     for source in [(Path(__file__).parent / names).read_text() + "".join(pieces), *programs]:
         run(*command, input=source)
+
+
+@pytest.mark.parametrize("language, parser", [("sh", ["bash", "-n"]), ("python", [sys.executable, "-m", "ast"])])
+def test_the_scripts_parse(language, parser):
+    scripts = list(fragments(language))
+    assert scripts
+    for script in scripts:
+        run(*parser, input=script)
 
 
 def public_names(header):
@@ -78,11 +88,14 @@ def test_the_page_on_writing_a_pmd_names_only_what_a_driver_has():
     assert sorted(named - declared) == ["acme", "library_sources"]
 
 
-def test_the_table_of_faults_names_only_tests_that_exist():
+@pytest.mark.parametrize("page", ["doc/faults.md", "doc/troubleshooting.md"])
+def test_tables_name_only_tests_that_exist(page):
     code = "".join(path.read_text() for path in SOURCE.glob("tests/**/*") if path.suffix in (".cpp", ".py"))
     tests = {*map(".".join, re.findall(r"^TEST(?:_[FP])?\((\w+),\s+(\w+)\)", code, re.MULTILINE)),
              *re.findall(r"^def (\w+)\(", code, re.MULTILINE)}
-    table = (SOURCE / "doc/faults.md").read_text().split("## Faults that others have shipped")[1]
-    named = set(re.findall(r"`(.*?)`", table))
-    assert len(named) > 40
-    assert sorted(named - tests) == []
+    named = set()
+    for table in re.findall(r"^\|.+\| Test \|.*\n(?:\|.*\n)+", (SOURCE / page).read_text(), re.MULTILINE):
+        rows = [[cell.strip() for cell in line.split("|")] for line in table.splitlines()]
+        named.update(*(re.findall(r"`(.*?)`", row[rows[0].index("Test")]) for row in rows))
+    assert len(named) > 20
+    assert sorted(name for name in named if not fnmatch.filter(tests, name)) == []
