@@ -9,6 +9,7 @@ test_options = ['optimization=0']
 # Each test leaves a JUnit file here, for tools/tally.py to count.
 results = meson.project_build_root() / 'results'
 test_env = environment({'GTEST_OUTPUT': 'xml:' + results + '/', 'PYTHONDONTWRITEBYTECODE': '1'})
+test_env.prepend('PYTHONPATH', meson.current_source_dir() / 'common')
 foreach app : get_option('apps')
     test_env.prepend('PATH', meson.project_build_root() / 'apps' / app)
 endforeach

@@ -15,9 +15,9 @@
 #include <rte_launch.h>
 #include <rte_lcore.h>
 #include <sched.h>
-#include <unistd.h>
 
 #include <algorithm>
+#include <condition_variable>
 #include <exception>
 #include <map>
 #include <mutex>
@@ -90,6 +90,11 @@ struct Launch {
     const Runtime::Work& work;
     std::atomic<bool> failed = false;
     std::exception_ptr first_error;
+
+    // rte_eal_wait_lcore alone would spin, perhaps on the CPU that an lcore needs.
+    std::mutex mutex;
+    std::condition_variable changed;
+    unsigned finished = 0;
 };
 
 struct alignas(base::cache_line) Job {
@@ -109,7 +114,9 @@ struct alignas(base::cache_line) Job {
                 job.launch.first_error = std::current_exception();
             }
         }
-        job.handed_over.store(false, std::memory_order_release); // partner: the acquire in on_lcores
+        const std::lock_guard hold(job.launch.mutex);
+        ++job.launch.finished;
+        job.launch.changed.notify_one();
         return 0;
     }
 };
@@ -259,11 +266,11 @@ void Runtime::on_lcores(std::span<const unsigned> lcores, const Work& work) {
     if (own != nullptr) {
         Job::run(own);
     }
+    {
+        std::unique_lock hold(launch.mutex);
+        launch.changed.wait(hold, [&] { return launch.finished == count; });
+    }
     for (const auto& job : jobs) {
-        // rte_eal_wait_lcore alone would spin, perhaps on the CPU that the lcore needs.
-        while (job->handed_over.load(std::memory_order_acquire)) { // partner: the release in Job::run
-            usleep(500);
-        }
         if (job.get() != own) {
             rte_eal_wait_lcore(job->lcore.id());
         }

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from idling import SPARE_LCORE, idles_for_a_while
 from programs import PATIENCE, TESTPMD, complaint, report, run
 
 
@@ -41,11 +42,6 @@ def wait_for(condition):
         time.sleep(0.01)
 
 
-def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 def test_stock_telemetry_shows_what_was_moved(telemetry, spawn, address):
     listener = spawn("--keep-listening --listen", address)
     listener.expect("listening on")
@@ -68,7 +64,7 @@ def test_stock_telemetry_follows_running_queues(telemetry, spawn):
 
 
 def test_an_adaptive_listener_sleeps_while_its_peer_is_silent(telemetry, spawn, address):
-    listener = spawn("--adaptive --listen", address)
+    listener = spawn(SPARE_LCORE, "-- --adaptive --listen", address)
     connector = spawn(f"--no-telemetry -- --connect {address} --wait 60 --adaptive --mode echo --verify",
                       "--stats-period 0.02")
     connector.wait_for_traffic()
@@ -78,15 +74,13 @@ def test_an_adaptive_listener_sleeps_while_its_peer_is_silent(telemetry, spawn, 
         return telemetry("/rdmadev/stats,0")[0]
 
     # Load can only lower CPU time and the number of turns, and only lengthen the wait.
-    def idles_for_a_while():
-        began, before, cpu_before = time.monotonic(), totals(), cpu_seconds(listener.process)
-        time.sleep(1.5)
-        cpu, after = cpu_seconds(listener.process) - cpu_before, totals()
-        seconds = time.monotonic() - began
-        return (after["sleeps"] > before["sleeps"] and after["polls"] - before["polls"] < 5 * seconds
-                and cpu < 0.02 * seconds)
+    def sleeps_for_a_while():
+        began, before = time.monotonic(), totals()
+        idled, after = idles_for_a_while(listener.process.pid), totals()
+        return (after["sleeps"] > before["sleeps"] and idled
+                and after["polls"] - before["polls"] < 5 * (time.monotonic() - began))
 
-    wait_for(idles_for_a_while)
+    wait_for(sleeps_for_a_while)
     received = totals()["received"]
     connector.process.send_signal(signal.SIGCONT)
     wait_for(lambda: totals()["received"] > received + 1000)

@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from gateways import PATIENCE, SINK, SOURCE, drops
+from idling import SPARE_LCORE, assert_idles
 
 
 @pytest.mark.parametrize("survivor_role, victim_role", [("--listen", "--connect"), ("--connect", "--listen")])
@@ -79,3 +80,15 @@ def test_an_interrupt_under_load_accounts_for_every_frame(start, address):
     assert not drops(arrived, "to_port")
     unsure = sent["to_peer"]["dropped"]["in_flight"]  # 0, unless the sink got no CPU for a second
     assert sent["to_peer"]["passed"] <= arrived["to_port"]["passed"] <= sent["to_peer"]["passed"] + unsure
+
+
+def test_an_idle_gateway_takes_under_two_percent_of_a_cpu(start, address):
+    # Not through `start`, whose reports would be counted.
+    command = ["rdmadev-gateway", SPARE_LCORE, f"--vdev={SINK}", "--", "--connect", address, "--json", "--duration=99"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as idle:
+        try:
+            start(f"--listen {address}", SINK)
+            assert any("connected to" in line for line in idle.stderr)
+            assert_idles(idle.pid)
+        finally:
+            idle.kill()

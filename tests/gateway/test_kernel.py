@@ -4,7 +4,6 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -120,13 +119,3 @@ def test_a_tap_without_jumbo_frames_says_what_to_use(network, taps, address):
     if done.returncode == 0:
         pytest.skip("this DPDK's net_tap takes jumbo frames")
     assert "at most 1504, not 9000" in done.stderr and "net_pcap0,iface=" in done.stderr
-
-
-def test_idle_gateways_sleep(start, network, taps, address):
-    def busy_threads(gateway):
-        states = [stat.read_text().rpartition(")")[2].split()[0]
-                  for stat in Path(f"/proc/{gateway.process.pid}/task").glob("*/stat")]
-        return states.count("R")
-
-    for each in start_pair(start, network, address, "net_tap0,iface=end{}"):
-        each.until(lambda report: busy_threads(each) == 0)

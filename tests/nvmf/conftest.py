@@ -16,10 +16,11 @@ PATIENCE = 60
 class Target:
     """A running rdmadev-nvmf, and the load generator aimed at it."""
 
-    def __init__(self, *arguments, prefix=(), device="shm0", listen=None):
+    def __init__(self, *arguments, prefix=(), device="shm0", listen=None, eal=()):
         self.prefix = [str(word) for word in prefix]
         self.common = ["--device", device, "--nqn", NQN, "--json"]
-        command = [*self.prefix, "rdmadev-nvmf", *self.common, "--listen", listen or f"nvmf-{uuid.uuid4().hex}"]
+        command = [*self.prefix, "rdmadev-nvmf", *eal, *self.common,
+                   "--listen", listen or f"nvmf-{uuid.uuid4().hex}"]
         self.process = subprocess.Popen(["timeout", "-s", "KILL", "300", *command, *map(str, arguments)], text=True,
                                         stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
         self.log = ""

@@ -11,6 +11,8 @@ import uuid
 
 import pytest
 
+from idling import SPARE_LCORE, assert_idles
+
 MIB = 1 << 20
 
 
@@ -147,3 +149,10 @@ def test_every_allowed_host_is_served_and_no_other(serve):
     target.load("--host-nqn nqn.2025-01.b")
     assert "Connect Invalid Host" in target.load("--host-nqn nqn.2025-01.c", 1)["error"]
     target.expect("refused nqn.2025-01.c")
+
+
+def test_an_idle_target_takes_under_two_percent_of_a_cpu(serve):
+    target = serve("--ram", "1M", "--nb-cores", "1", eal=[SPARE_LCORE, "--"])
+    target.load("--mode write")
+    assert_idles(target.pid())
+    target.stop()
