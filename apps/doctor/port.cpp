@@ -60,7 +60,8 @@ Finding check_gids(const Patient& patient, const Device& device, const PortInfo&
             const bool version_2 =
                 apps::first_line_of(fmt::format("{}gid_attrs/types/{}", directory, index)) == "RoCE v2";
             table.push_back(fmt::format("{}: {} v{}", index, gid_text(gid), version_2 ? 2 : 1));
-            has_version_2 |= version_2 && gid == port.gid && patient.argument("gid_index").value_or(index) == index;
+            const std::string chosen = patient.argument("gid_index").value_or(index);
+            has_version_2 |= version_2 && gid == port.gid && std::stoul(chosen) == std::stoul(index);
         }
     }
     const std::string used = gid_text(port.gid);
@@ -116,13 +117,14 @@ Finding check_mtu(const PortInfo& port) {
         return {"mtu", Level::ok, fmt::format("{} on {}, to which TCP fits its segments", link, port.interface)};
     }
     constexpr std::uint32_t least_headers = 20 + 8 + 12 + 16 + 4; // IPv4, UDP, BTH, RETH and ICRC
+    constexpr std::uint32_t jumbo = 4200;
     const std::string text = fmt::format("{}, and {} has {}", port.mtu, port.interface, link);
     const std::string raise =
-        fmt::format("If every switch and peer takes jumbo frames, run 'ip link set {} mtu 4200'.", port.interface);
+        fmt::format("If every switch and peer takes jumbo frames, run 'ip link set {} mtu {}'.", port.interface, jumbo);
     if (port.mtu + least_headers > link) {
         return {"mtu", Level::fault, text + ": full packets do not fit, so long messages will be lost", raise};
     }
-    if (port.mtu < 4096) {
+    if (port.mtu < 4096 && link < jumbo) {
         return {"mtu", Level::note, text + "; 4096 takes fewer packets", raise};
     }
     return {"mtu", Level::ok, text};

@@ -178,6 +178,14 @@ def test_gids_are_listed_and_a_poor_one_is_named():
     Findings(prefix=simulator(options="--profile roce-v1")).expect("gid", "warning", "with RoCE v1", "Enable RoCE v2")
 
 
+def test_a_gid_index_is_read_as_a_number():
+    Findings("--device=mlx5_0,gid_index=03", prefix=simulator()).expect("gid", "ok", "with RoCE v2")
+
+
+def test_an_interface_that_is_large_enough_is_not_blamed_for_a_small_mtu():
+    Findings(prefix=simulator(options="--profile small-mtu")).expect("mtu", "ok", "and lo has")
+
+
 def test_an_interface_too_small_for_the_ports_packets_is_a_fault():
     found = Findings(prefix=[*own_network("ip link set lo up mtu 1500"), *simulator()])
     found.expect("mtu", "fault", "4096, and lo has 1500", "ip link set lo mtu 4200")
