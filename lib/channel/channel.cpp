@@ -85,7 +85,7 @@ std::optional<Error> Channel::error() const {
 }
 
 const char* Channel::refusal() const noexcept {
-    return link_ != nullptr ? link_->refusal() : nullptr;
+    return link_ != nullptr ? link_->refusal() : "";
 }
 
 bool Channel::arm() {

@@ -88,7 +88,7 @@ Group::~Group() {
 
 void Group::drain() noexcept {
     for (const auto& link : links_) {
-        link->retire();
+        link->shut();
     }
     srq_.close();
     const auto holds_mbufs = [this] {

@@ -68,6 +68,11 @@ void Link::retire() noexcept {
     lent_ = false;
 }
 
+void Link::shut() noexcept {
+    retire();
+    qp_.close();
+}
+
 void Link::forget_history() noexcept {
     auto* const words = reinterpret_cast<std::uint64_t*>(counters_.get());
     for (std::size_t place = 0; place < sizeof(ChannelCounters) / sizeof *words; ++place) {

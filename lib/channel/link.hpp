@@ -19,6 +19,9 @@ public:
     void retire() noexcept;
     [[nodiscard]] bool lent() const noexcept { return lent_; }
 
+    /// For good, even if it was never connected: an SRQ closes only after all its QPs.
+    void shut() noexcept;
+
     /// Whether its QP may hold mbufs.
     [[nodiscard]] bool in_use() const noexcept { return life_ == Life::used; }
 
@@ -42,7 +45,7 @@ public:
         return state_ == State::closed && unread() != 0 ? State::closing : state_;
     }
     [[nodiscard]] std::optional<Error> error() const;
-    [[nodiscard]] const char* refusal() const noexcept { return refusal_[0] != '\0' ? refusal_.data() : nullptr; }
+    [[nodiscard]] const char* refusal() const noexcept { return refusal_.data(); }
     [[nodiscard]] const QueuePair& queue_pair() const noexcept { return qp_; }
     [[nodiscard]] ChannelCounters counters() const noexcept;
 

@@ -33,6 +33,18 @@ TEST_F(Connections, BadSettingsAreRefusedByName) {
     }
 }
 
+TEST_F(Connections, AGroupOnAnSrqGivesItsMbufsBackThoughSomeChannelsNeverConnected) {
+    rte_mempool* const own = add_pool();
+    {
+        ChannelGroup group(device, config(own), {.channels = 3, .srq_depth = 3 * (depth + 4)});
+        const Channel idle(group);
+        join(add(Channel(group)), add_channel(config()));
+        ASSERT_NE(rte_mempool_in_use_count(own), 0U);
+        channels.clear();
+    }
+    EXPECT_EQ(rte_mempool_in_use_count(own), 0U);
+}
+
 TEST_F(Connections, NeedEnoughFreeMbufsAndSaySo) {
     rte_mempool* const small = add_pool(depth);
     Channel& a = add_channel(config(small));

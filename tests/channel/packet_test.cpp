@@ -102,7 +102,7 @@ TEST_F(Packets, ThatCanNeverGoAreCountedByCauseAndSpareTheirBurst) {
     settings.max_segments = 2;
     pair(settings);
     rte_mempool* const unknown = add_pool(15);
-    EXPECT_EQ(a->refusal(), nullptr);
+    EXPECT_STREQ(a->refusal(), "");
 
     const auto refusal_of = [&](rte_mbuf* bad) {
         const std::array burst{packet_of(pool, "before"), bad, packet_of(pool, "after")};

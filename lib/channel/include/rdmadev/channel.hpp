@@ -132,7 +132,7 @@ public:
     /// Why the latest connection failed, if it did.
     [[nodiscard]] std::optional<Error> error() const;
 
-    /// The cause and remedy for the latest packet that `tx_burst` dropped; null if there was none.
+    /// The cause and remedy for the latest packet that `tx_burst` dropped; empty if there was none.
     [[nodiscard]] const char* refusal() const noexcept;
 
     /// As on a `CompletionQueue`, for the whole group. `arm` is also false while a channel has packets to read or
