@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Kills one peer after another: most in the middle of traffic, and some in the middle of the handshake.
 #include "census.hpp"
+#include "eal.hpp"
 #include "options.hpp"
 
 #include <rdmadev/cm.hpp>
 #include <rdmadev/memory.hpp>
-#include <rdmadev/runtime.hpp>
 
 #include <rte_mbuf.h>
 #include <sys/prctl.h>
@@ -88,18 +88,7 @@ private:
     pid_t id_;
 };
 
-/// With no hugepages, whose heap a forked child would share, and with the CPUs that it had.
-Runtime start_eal() {
-    cpu_set_t cpus;
-    sched_getaffinity(0, sizeof cpus, &cpus);
-    CommandLine line;
-    line.eal_options = {"--no-huge"};
-    Runtime runtime(line);
-    sched_setaffinity(0, sizeof cpus, &cpus);
-    return runtime;
-}
-
-class KilledPeers : public testing::Test {
+class KilledPeers : public testing::Test, NeedsEal {
 protected:
     enum class Moment : std::uint8_t { before_accept, after_accept, in_traffic };
 
@@ -187,7 +176,6 @@ protected:
         offer(length, [&](auto one) { return qp_.post(requests_.sends(one)); });
     }
 
-    Runtime runtime_ = start_eal();
     Device device_ = Device::open(options().device);
     Pool pool_ = Pool::of_mbufs(device_, {.count = 511, .size = longest_message, .sharing = Sharing::shareable});
     MbufRequests requests_{pool_.keys()};

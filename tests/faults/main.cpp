@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: BSD-3-Clause
+#include "eal.hpp"
 #include "options.hpp"
 
 #include <gtest/gtest.h>
@@ -35,5 +36,7 @@ int main(int count, char** words) {
                    stderr);
         return 2;
     }
-    return RUN_ALL_TESTS();
+    const int status = RUN_ALL_TESTS();
+    rdmadev::faults::shared_eal.reset();
+    return status;
 }

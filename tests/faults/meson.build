@@ -4,6 +4,7 @@ if get_option('b_sanitize') != 'none'
 endif
 
 faults = executable('faults-test', 'census.cpp', 'injection.cpp', 'main.cpp', 'setup_test.cpp', 'kill_test.cpp',
+                    'mbuf_setup_test.cpp',
                     dependencies: [rdmadev, gtest, dependency('dl')], export_dynamic: true,
                     override_options: test_options)
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-3-Clause
 // Fails each allocation and each system call of each step of set-up, in turn, in a world that is built anew each time.
 #include "census.hpp"
+#include "eal.hpp"
 #include "injection.hpp"
 #include "options.hpp"
 
@@ -177,6 +178,7 @@ const std::array steps{
 class FailedCall : public testing::TestWithParam<Step> {
 protected:
     FailedCall() {
+        shared_eal.reset(); // its heap would hide the mappings
         disguise_memfds(true);
         rte_log_set_global_level(RTE_LOG_CRIT); // the library would report hundreds of these failures
     }
