@@ -36,8 +36,10 @@ foreach part, sources : library_parts
                               gnu_symbol_visibility: 'inlineshidden', override_options: unity)
     parts += {part: objects[-1]}
 endforeach
+# A minor release may grow a struct, which only a recompiled program knows of.
+release = meson.project_version().split('.')
 shared = shared_library('rdmadev', link_whole: objects, dependencies: library_dependencies,
-                        version: meson.project_version(), install: true)
+                        version: meson.project_version(), soversion: release[0] + '.' + release[1], install: true)
 
 rdmadev = declare_dependency(link_with: shared, include_directories: public_includes, dependencies: [dpdk, threads])
 meson.override_dependency('rdmadev', rdmadev)

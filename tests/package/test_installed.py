@@ -55,7 +55,7 @@ def test_the_checkout_is_out_of_sight(prefix):
 
 def test_the_library_has_a_version_and_is_found_under_the_prefix(prefix):
     assert prefix.flags("--modversion") == [VERSION]
-    assert f"[librdmadev.so.{VERSION.split('.')[0]}]" in run("readelf", "-d", prefix.libraries / "librdmadev.so")
+    assert f"[librdmadev.so.{VERSION.rpartition('.')[0]}]" in run("readelf", "-d", prefix.libraries / "librdmadev.so")
     for program in PROGRAMS:
         linked = subprocess.run(["ldd", prefix.path / "bin" / program], capture_output=True, text=True).stdout
         assert all(path.startswith(str(prefix.path)) for path in re.findall(r"librdmadev\S* => (\S+)", linked)), program
