@@ -53,7 +53,7 @@ static uint32_t send_some(const struct job* job, uint32_t first) {
 
 static void connect_both(const struct job* job) {
     struct rdmadev_listener* listener;
-    check(rdmadev_listener_create(job->device, job->address, &listener));
+    check(rdmadev_listener_create(job->device, job->address, NULL, &listener));
     check(rdmadev_channel_connect(job->sender, rdmadev_listener_address(listener), NULL));
 
     struct rdmadev_connect_request* request;

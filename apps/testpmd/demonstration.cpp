@@ -68,7 +68,7 @@ void demonstrate(Session& session) {
     }
     if (!session.failure()) {
         say("\nAll of it arrived whole and in order, and every buffer is back in its pool.");
-        say("Next: 'rdmadev-testpmd -i' is a shell, and '--help' has examples.");
+        say("Next: add '-i' to this command for a shell, or '--help' for examples.");
     }
 }
 

@@ -36,11 +36,17 @@ int rdmadev_channel_create(const rdmadev_device* device, const rdmadev_channel_c
     return c::create(channel, [&] { return Channel(c::given(device, "device"), c::config_of(config)); });
 }
 
-int rdmadev_channel_group_create(const rdmadev_device* device, const rdmadev_channel_config* each, uint32_t channels,
-                                 uint32_t srq_depth, rdmadev_channel_group** group) {
+rdmadev_channel_group_config rdmadev_channel_group_defaults() {
+    const ChannelGroupConfig usual;
+    return {.channels = usual.channels, .srq_depth = usual.srq_depth};
+}
+
+int rdmadev_channel_group_create(const rdmadev_device* device, const rdmadev_channel_config* each,
+                                 const rdmadev_channel_group_config* config, rdmadev_channel_group** group) {
     return c::create(group, [&] {
+        const rdmadev_channel_group_config& asked = c::given(config, "config");
         return ChannelGroup(c::given(device, "device"), c::config_of(each),
-                            {.channels = channels, .srq_depth = srq_depth});
+                            {.channels = asked.channels, .srq_depth = asked.srq_depth});
     });
 }
 

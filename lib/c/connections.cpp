@@ -64,8 +64,16 @@ uint32_t rdmadev_qp_private_data(const rdmadev_qp* qp, const void** data) {
     return c::show(qp->private_data(), data);
 }
 
-int rdmadev_listener_create(const rdmadev_device* device, const char* address, rdmadev_listener** listener) {
-    return c::create(listener, [&] { return Listener(c::given(device, "device"), &c::given(address, "address")); });
+rdmadev_listener_options rdmadev_listener_defaults() {
+    return {.backlog = ListenOptions().backlog};
+}
+
+int rdmadev_listener_create(const rdmadev_device* device, const char* address, const rdmadev_listener_options* options,
+                            rdmadev_listener** listener) {
+    return c::create(listener, [&] {
+        return Listener(c::given(device, "device"), &c::given(address, "address"),
+                        options != nullptr ? ListenOptions{.backlog = options->backlog} : ListenOptions());
+    });
 }
 
 void rdmadev_listener_destroy(rdmadev_listener* listener) {

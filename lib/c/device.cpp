@@ -56,7 +56,13 @@ int rdmadev_device_query(const rdmadev_device* device, rdmadev_device_info* info
             .immediate = can.immediate,
             .atomics = can.atomics,
             .send_invalidate = can.send_invalidate,
+            .remote_invalidate = can.remote_invalidate,
+            .inline_invalidate = can.inline_invalidate,
+            .fenced_reads = can.fenced_reads,
+            .srq_limit = can.srq_limit,
             .waits_for_receiver = can.waits_for_receiver,
+            .acknowledged_sends = can.acknowledged_sends,
+            .progress_needs_poll = can.progress_needs_poll,
             .mtu = port.mtu,
             .max_send_depth = can.max_send_depth,
             .max_receive_depth = can.max_receive_depth,
@@ -69,6 +75,7 @@ int rdmadev_device_query(const rdmadev_device* device, rdmadev_device_info* info
             .max_message = can.max_message,
             .max_read_depth = can.max_read_depth,
             .max_private_data = can.max_private_data,
+            .completion_vectors = can.completion_vectors,
         };
     });
 }

@@ -106,10 +106,17 @@ const rdmadev_keys* rdmadev_pool_keys(const rdmadev_pool* pool) {
     return &pool->keys;
 }
 
-int rdmadev_mbuf_requests_create(const rdmadev_keys* keys, uint32_t burst, uint32_t max_segments,
+rdmadev_mbuf_requests_config rdmadev_mbuf_requests_defaults() {
+    const MbufRequestsConfig usual;
+    return {.burst = usual.burst, .max_segments = usual.max_segments};
+}
+
+int rdmadev_mbuf_requests_create(const rdmadev_keys* keys, const rdmadev_mbuf_requests_config* config,
                                  rdmadev_mbuf_requests** maker) {
-    return c::create(
-        maker, [&] { return MbufRequests(c::given(keys, "keys"), {.burst = burst, .max_segments = max_segments}); });
+    return c::create(maker, [&] {
+        const rdmadev_mbuf_requests_config& asked = c::given(config, "config");
+        return MbufRequests(c::given(keys, "keys"), {.burst = asked.burst, .max_segments = asked.max_segments});
+    });
 }
 
 void rdmadev_mbuf_requests_destroy(rdmadev_mbuf_requests* maker) {

@@ -63,11 +63,11 @@ private:
     core::Held<driver::Listening> listening_;
 };
 
-Listener::Listener(const Device& device, std::string_view address, std::uint32_t backlog) {
+Listener::Listener(const Device& device, std::string_view address, const ListenOptions& options) {
     const auto& core = core::Handles::core_of(device);
     core->check_address(std::string(address));
-    core->check_range("the backlog", backlog, 1, 65536);
-    listener_ = std::make_unique<cm::Listener>(core, std::string(address), backlog);
+    core->check_range("the backlog", options.backlog, 1, 65536);
+    listener_ = std::make_unique<cm::Listener>(core, std::string(address), options.backlog);
 }
 
 Listener::Listener(Listener&&) noexcept = default;

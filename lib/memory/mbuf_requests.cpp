@@ -50,7 +50,7 @@ public:
     std::span<const Receive> receives(std::span<rte_mbuf* const> mbufs) noexcept;
     std::span<const ScatterReceive> scatter_receives(std::span<rte_mbuf* const> chains) noexcept;
     std::span<Request> requests(std::span<rte_mbuf* const> chains, const Request& pattern) noexcept;
-    [[nodiscard]] const char* refusal() const noexcept { return refusal_[0] != '\0' ? refusal_.data() : nullptr; }
+    [[nodiscard]] const char* refusal() const noexcept { return refusal_.data(); }
 
 private:
     template <Part part>
@@ -225,7 +225,7 @@ std::span<Request> MbufRequests::requests(std::span<rte_mbuf* const> chains, con
 }
 
 const char* MbufRequests::refusal() const noexcept {
-    return converter_ ? converter_->refusal() : nullptr;
+    return converter_ ? converter_->refusal() : "";
 }
 
 rte_mbuf* received_mbuf(const Completion& receive) noexcept {

@@ -46,7 +46,7 @@ Error pool_error(const PoolConfig& config, int number) {
 void check(const PoolConfig& config, std::uint32_t largest) {
     if (rte_lcore_count() == 0) {
         throw Error(ErrorCode::wrong_state, "a mempool needs DPDK's EAL, which is not running",
-                    "Create a Runtime first.");
+                    "Create a Runtime, or call rte_eal_init, first.");
     }
     base::check_range("count", config.count, 1, most_objects, "a mempool");
     base::check_range("size", config.size, 1, largest, "a mempool");

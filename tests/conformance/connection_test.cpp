@@ -223,7 +223,7 @@ TEST_F(Connecting, ToNobodyFailsAndNamesTheAddress) {
 }
 
 TEST_F(Connecting, PastTheBacklogIsRejected) {
-    Listener narrow(device, fresh_address(), 1);
+    Listener narrow(device, fresh_address(), {.backlog = 1});
     End& excess = near.add();
     connect(a.handle, narrow.address(), {.timeout = options().patience});
     until([&] { return readable(narrow.descriptor()); });

@@ -52,7 +52,7 @@ protected:
             RDMADEV_ACCESS_REMOTE_READ | RDMADEV_ACCESS_REMOTE_WRITE | RDMADEV_ACCESS_REMOTE_ATOMIC, &keys));
         const rdmadev_cq_config config = rdmadev_cq_defaults();
         MUST(rdmadev_cq_create(device, &config, &cq));
-        MUST(rdmadev_listener_create(device, ("c-test-" + std::to_string(getpid())).c_str(), &listener));
+        MUST(rdmadev_listener_create(device, ("c-test-" + std::to_string(getpid())).c_str(), nullptr, &listener));
         rdmadev_pool_config small = rdmadev_pool_defaults();
         small.count = 255;
         small.cache = 0;
@@ -160,7 +160,7 @@ TEST_F(InC, DevicesAndLcoresAreDescribed) {
     rdmadev_device_info info;
     MUST(rdmadev_device_query(device, &info));
     EXPECT_STREQ(info.id.driver, "shm");
-    EXPECT_TRUE(info.port_up && info.atomics);
+    EXPECT_TRUE(info.port_up && info.atomics && info.progress_needs_poll && info.srq_limit);
     EXPECT_EQ(info.max_inline, rdmadev::Device::open("shm0").capabilities().max_inline);
     EXPECT_STREQ(rdmadev_version(), RDMADEV_VERSION);
 
@@ -176,6 +176,11 @@ TEST_F(InC, AFailureIsAnErrnoWithItsCauseOnThatThread) {
     EXPECT_EQ(other, nullptr);
     REFUSED(rdmadev_device_open(nullptr, &other), EINVAL, "'name' is NULL");
     std::thread([] { EXPECT_STREQ(rdmadev_last_error(), ""); }).join();
+
+    rdmadev_listener_options crowd = rdmadev_listener_defaults();
+    crowd.backlog *= 1000;
+    rdmadev_listener* refused = nullptr;
+    REFUSED(rdmadev_listener_create(device, "crowd", &crowd, &refused), ERANGE, "backlog");
 
     rdmadev_qp_config config = rdmadev_qp_defaults();
     REFUSED(rdmadev_qp_create(device, nullptr, &config, &near), EINVAL, "'cq' is NULL");
@@ -343,7 +348,10 @@ TEST_F(InC, MbufsReachAnSrqAndWakeItsCq) {
     MUST(rdmadev_srq_create(device, cq, &config, &srq));
     pair();
     rdmadev_mbuf_requests* maker = nullptr;
-    MUST(rdmadev_mbuf_requests_create(rdmadev_pool_keys(pool), 4, 2, &maker));
+    rdmadev_mbuf_requests_config chains = rdmadev_mbuf_requests_defaults();
+    chains.max_segments = 2;
+    MUST(rdmadev_mbuf_requests_create(rdmadev_pool_keys(pool), &chains, &maker));
+    EXPECT_STREQ(rdmadev_mbuf_refusal(maker), "");
 
     const std::array empty{packet(""), packet("")};
     const rdmadev_message* messages = nullptr;
@@ -381,11 +389,14 @@ TEST_F(InC, ChannelsOfAGroupCarryPacketsAndReportThePeersEnd) {
     rdmadev_channel_config config = rdmadev_channel_defaults();
     config.pool = rdmadev_pool_mempool(pool);
     config.tx_depth = config.rx_depth = 16;
+    rdmadev_channel_group_config shared = rdmadev_channel_group_defaults();
+    shared.channels = 2;
+    shared.srq_depth = 64;
     rdmadev_channel_group* group = nullptr;
-    REFUSED(rdmadev_channel_group_create(device, &config, 2, 64, &group), EINVAL, "config->keys");
+    REFUSED(rdmadev_channel_group_create(device, &config, &shared, &group), EINVAL, "config->keys");
     MUST(rdmadev_keys_add(keys, rdmadev_pool_keys(pool)));
     config.keys = keys;
-    MUST(rdmadev_channel_group_create(device, &config, 2, 64, &group));
+    MUST(rdmadev_channel_group_create(device, &config, &shared, &group));
     rdmadev_channel *sender = nullptr, *receiver = nullptr;
     MUST(rdmadev_channel_create_in_group(group, &sender));
     MUST(rdmadev_channel_create_in_group(group, &receiver));

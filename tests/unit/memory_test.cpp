@@ -336,7 +336,7 @@ TEST_F(Memory, ABurstStopsAtTheMbufThatItCannotTake) {
     EXPECT_THAT(requests.refusal(), HasSubstr("1 targets for 4 mbufs"));
     const std::vector<rte_mbuf*> many(5, mbufs[0]);
     EXPECT_EQ(requests.sends(many).size(), 3);
-    EXPECT_EQ(requests.refusal(), nullptr);
+    EXPECT_STREQ(requests.refusal(), "");
 }
 
 TEST_F(Memory, ScattersAMessageAndFreesTheSegmentsThatItDidNotReach) {

@@ -50,7 +50,7 @@ public:
         sender_cq = create_cq(cell.qps * cell.depth());
         target_cq = create_cq(cell.qps * (cell.depth() + 1));
         verbs::Owned<rdmadev_listener, rdmadev_listener_destroy> listener;
-        make(listener, rdmadev_listener_create, device_.get(), (std::string(simulated_host) + ":0").c_str());
+        make(listener, rdmadev_listener_create, device_.get(), (std::string(simulated_host) + ":0").c_str(), nullptr);
         for (std::uint32_t index = 0; index < cell.qps; ++index) {
             senders.push_back(create_qp(sender_cq, cell.depth(), 0, cell.max_inline()));
             targets.push_back(create_qp(target_cq, 1, cell.depth(), 0));

@@ -64,7 +64,13 @@ struct rdmadev_device_info {
     bool immediate;
     bool atomics;
     bool send_invalidate;
-    bool waits_for_receiver; /**< a SEND that finds no receive is retried; otherwise it ends the connection */
+    bool remote_invalidate;
+    bool inline_invalidate;
+    bool fenced_reads;
+    bool srq_limit;
+    bool waits_for_receiver;  /**< a SEND that finds no receive is retried; otherwise it ends the connection */
+    bool acknowledged_sends;  /**< a success means that the peer has it, not only that it has left */
+    bool progress_needs_poll; /**< a peer's WRITEs, READs and atomics wait for this side to poll */
     uint32_t mtu;
     uint32_t max_send_depth;
     uint32_t max_receive_depth;
@@ -77,6 +83,7 @@ struct rdmadev_device_info {
     uint32_t max_message;
     uint32_t max_read_depth;
     uint32_t max_private_data;
+    uint32_t completion_vectors;
 };
 
 /** Fills up to `room` entries, and returns how many devices there are. */
@@ -278,8 +285,14 @@ void rdmadev_pool_destroy(struct rdmadev_pool* pool);
 struct rte_mempool* rdmadev_pool_mempool(const struct rdmadev_pool* pool);
 const struct rdmadev_keys* rdmadev_pool_keys(const struct rdmadev_pool* pool);
 
-/** For one lcore: turns up to `burst` mbufs at a time into requests whose context is the mbuf. */
-int rdmadev_mbuf_requests_create(const struct rdmadev_keys* keys, uint32_t burst, uint32_t max_segments,
+struct rdmadev_mbuf_requests_config {
+    uint32_t burst;        /**< the most mbufs that one call takes */
+    uint32_t max_segments; /**< of a chain */
+};
+
+/** For one lcore: turns mbufs into requests whose context is the mbuf. */
+struct rdmadev_mbuf_requests_config rdmadev_mbuf_requests_defaults(void);
+int rdmadev_mbuf_requests_create(const struct rdmadev_keys* keys, const struct rdmadev_mbuf_requests_config* config,
                                  struct rdmadev_mbuf_requests** maker);
 void rdmadev_mbuf_requests_destroy(struct rdmadev_mbuf_requests* maker);
 
@@ -292,7 +305,7 @@ uint32_t rdmadev_mbuf_receives(struct rdmadev_mbuf_requests* maker, struct rte_m
 uint32_t rdmadev_mbuf_chains(struct rdmadev_mbuf_requests* maker, struct rte_mbuf* const* chains, uint32_t count,
                              struct rdmadev_request** requests);
 
-/** The cause and remedy if the latest call stopped at an mbuf that it can never take; otherwise NULL. */
+/** The cause and remedy if the latest call stopped at an mbuf that it can never take; otherwise empty. */
 const char* rdmadev_mbuf_refusal(const struct rdmadev_mbuf_requests* maker);
 
 /** The mbuf of a successful receive, with its lengths set. */
@@ -365,7 +378,7 @@ enum rdmadev_state rdmadev_qp_state(const struct rdmadev_qp* qp);
 /** 0, or the first error that failed it, as if this call had failed. */
 int rdmadev_qp_error(const struct rdmadev_qp* qp);
 
-/** The cause and remedy of the latest BAD_REQUEST. */
+/** The cause and remedy of the latest BAD_REQUEST; empty if there was none. */
 const char* rdmadev_qp_refusal(const struct rdmadev_qp* qp);
 uint32_t rdmadev_qp_send_room(const struct rdmadev_qp* qp);
 uint32_t rdmadev_qp_receive_room(const struct rdmadev_qp* qp);
@@ -420,8 +433,13 @@ int rdmadev_qp_wait(struct rdmadev_qp* qp);
 /** What the peer sent with its accept or reject, and its size. Untrusted. */
 uint32_t rdmadev_qp_private_data(const struct rdmadev_qp* qp, const void** data);
 
+struct rdmadev_listener_options {
+    uint32_t backlog; /**< peers are rejected while this many requests are waiting */
+};
+
+struct rdmadev_listener_options rdmadev_listener_defaults(void);
 int rdmadev_listener_create(const struct rdmadev_device* device, const char* address,
-                            struct rdmadev_listener** listener);
+                            const struct rdmadev_listener_options* options, struct rdmadev_listener** listener);
 void rdmadev_listener_destroy(struct rdmadev_listener* listener);
 
 /** What peers connect to, with the real port if 0 was asked for. */
@@ -461,9 +479,16 @@ struct rdmadev_channel_config rdmadev_channel_defaults(void);
 int rdmadev_channel_create(const struct rdmadev_device* device, const struct rdmadev_channel_config* config,
                            struct rdmadev_channel** channel);
 
-/** One CQ for up to `channels` of one lcore, and one SRQ unless `srq_depth` is 0. */
+struct rdmadev_channel_group_config {
+    uint32_t channels;  /**< the most that exist at once */
+    uint32_t srq_depth; /**< if not 0, they all receive from one SRQ */
+};
+
+/** One CQ for channels of one lcore. */
+struct rdmadev_channel_group_config rdmadev_channel_group_defaults(void);
 int rdmadev_channel_group_create(const struct rdmadev_device* device, const struct rdmadev_channel_config* each,
-                                 uint32_t channels, uint32_t srq_depth, struct rdmadev_channel_group** group);
+                                 const struct rdmadev_channel_group_config* config,
+                                 struct rdmadev_channel_group** group);
 void rdmadev_channel_group_destroy(struct rdmadev_channel_group* group);
 int rdmadev_channel_create_in_group(struct rdmadev_channel_group* group, struct rdmadev_channel** channel);
 

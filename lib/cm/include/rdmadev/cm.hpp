@@ -60,11 +60,14 @@ private:
     std::unique_ptr<cm::Request> request_;
 };
 
+struct ListenOptions {
+    std::uint32_t backlog = 1024; ///< peers are rejected while this many requests are waiting for `poll`
+};
+
 /// One thread at a time may use a listener. Creating and destroying it block.
 class RDMADEV_API Listener {
 public:
-    /// Peers are rejected while `backlog` requests are waiting for `poll`.
-    Listener(const Device& device, std::string_view address, std::uint32_t backlog = 1024);
+    Listener(const Device& device, std::string_view address, const ListenOptions& options = {});
     Listener(Listener&& other) noexcept;
     Listener& operator=(Listener&& other) noexcept;
     ~Listener();

@@ -102,7 +102,7 @@ public:
     /// Copies of `pattern` for the data of each chain. Set what differs, such as `remote`, before posting.
     [[nodiscard]] std::span<Request> requests(std::span<rte_mbuf* const> chains, const Request& pattern = {}) noexcept;
 
-    /// The cause and remedy if the latest call stopped at an mbuf that it can never take; otherwise null.
+    /// The cause and remedy if the latest call stopped at an mbuf that it can never take; otherwise empty.
     [[nodiscard]] const char* refusal() const noexcept;
 
 private:

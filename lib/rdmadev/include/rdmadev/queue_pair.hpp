@@ -109,7 +109,7 @@ public:
     /// How many READs and atomics may be in flight, as agreed with the peer. 0 unless the QP is ready.
     [[nodiscard]] std::uint32_t read_depth() const noexcept;
 
-    /// The cause and remedy of the latest `Stop::bad_request`.
+    /// The cause and remedy of the latest `Stop::bad_request`; empty if there was none.
     [[nodiscard]] const char* refusal() const noexcept;
 
     /// Stops the QP, and tells the peer. Its requests come back, then `Kind::closed`. What the device has not flushed

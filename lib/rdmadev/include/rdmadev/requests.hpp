@@ -134,6 +134,7 @@ enum class Stop : std::uint8_t {
 };
 
 /// The first `taken` requests are the library's, until `poll` gives their contexts back. The rest are still yours.
+/// It will never gain a field, so `auto [taken, why] =` is safe.
 struct [[nodiscard]] Burst {
     std::uint32_t taken = 0;
     Stop why = Stop::none;
