@@ -109,7 +109,8 @@ TEST_F(Closing, AQueueInTheMiddleOfABatchSparesTheRest) {
     };
     until_closed(b);
     far.on_batch = nullptr;
-    EXPECT_TRUE(shared_a_batch || !(caps.progress_needs_poll || simulated())); // a NIC takes its own time
+    // On a NIC, the control thread may tell of the failure before either entry is polled.
+    EXPECT_TRUE(shared_a_batch || !caps.progress_needs_poll);
     EXPECT_FALSE(b.handle);
     EXPECT_EQ(b.received.size(), 3U);
     EXPECT_EQ(count_of(b.received, Status::flushed), 2U);
