@@ -232,7 +232,7 @@ TEST_P(Transfer, TypedRequestsOfEveryLengthToPastTheInlineLimitArriveAlike) {
 TEST_P(Transfer, LoneRequestsEitherSideOfEachShortcutArriveAlike) {
     const std::uint32_t limit = std::min(caps.max_inline, 60U);
     pair({.max_inline = limit});
-    for (const std::uint32_t size : {1U, 8U, 32U, 33U, limit, limit + 1, 64U, 65U}) {
+    for (const std::uint32_t size : {1U, 8U, 32U, 33U, std::max(limit, 1U), limit + 1, 64U, 65U}) {
         a.post(send(here.take(size), b, there.take(size)));
         finish_sends(a);
         a.post(write(here.take(size), there.take(size)));
