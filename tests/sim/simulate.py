@@ -24,7 +24,11 @@ def simulate(nic, options, *command, **run_options):
 
 def simulate_pair(nic, options, server, client):
     """Runs a server and its client in a network namespace of their own, since stock servers listen on every address."""
-    result = run(["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh",
-                  *launcher(nic, options), PAIR, server, client])
+    for _ in range(3):
+        result = run(["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh",
+                      *launcher(nic, options), PAIR, server, client])
+        # rping's main closes the event channel under its cm_thread, which may then end a finished run with an error.
+        if "rdma_get_cm_event: Bad file descriptor" not in result.stdout:
+            break
     assert result.returncode == 0, result.stdout
     return result.stdout
